@@ -12,7 +12,7 @@ from agentlens.analysis.sampling import Layout, Part, Values
 from agentlens.display import numbers
 from agentlens.metrics.metric import Metric
 from agentlens.stats.multiple import holm
-from agentlens.stats.sample import FEWEST_UNITS, Difference
+from agentlens.stats.sample import FEWEST_UNITS, Difference, Numbers, Sample
 from agentlens.tables.schema import FLOAT, INT, TEXT
 
 COLUMNS = (
@@ -76,34 +76,41 @@ def readable(row: Row, unit: str) -> dict[str, str]:
     }
 
 
+def tested(values: Values, before: Sample, after: Sample, paired: bool, level: float, family: int) -> Row:
+    """The difference of two samples, or of each row of two stacks."""
+    found = (values.method.paired if paired else values.method.unpaired)(before, after, level, family)
+    most = 1.0 if values.is_bounded else np.inf
+    ends = {"low": np.maximum(found.low, -most), "high": np.minimum(found.high, most)}
+    return vars(found) | ends | {"n_units": np.minimum(before.units, after.units)}
+
+
+def is_clear(units: Numbers, p_adjusted: Numbers, level: float) -> Numbers:
+    return (units >= FEWEST_UNITS) & (p_adjusted < 1 - level)
+
+
+def way(metric: Metric, rose: bool) -> str:
+    """The verdict on a clear difference."""
+    moved = "higher" if rose else "lower"
+    return moved if metric.direction is None else "better" if moved == metric.direction else "worse"
+
+
 def _row(values: Values, before: Part, after: Part, paired: bool, level: float, family: int) -> Row:
-    method, found, units = values.method, Difference(nan), 0
+    row = vars(Difference(nan)) | {"n_units": 0}
     if before.is_known and after.is_known:
-        found = (method.paired if paired else method.unpaired)(before.sample, after.sample, level, family)
-        units = min(before.sample.units, after.sample.units)
-    return {
+        row = tested(values, before.sample, after.sample, paired, level, family)
+    return row | {
         "metric": values.metric.name,
-        "baseline": method.value(before.sample) if before.is_known else nan,
-        "candidate": method.value(after.sample) if after.is_known else nan,
-        "diff": found.diff,
-        "low": max(found.low, -1.0) if values.is_bounded else found.low,
-        "high": min(found.high, 1.0) if values.is_bounded else found.high,
-        "p_value": found.p_value,
+        "baseline": values.method.value(before.sample) if before.is_known else nan,
+        "candidate": values.method.value(after.sample) if after.is_known else nan,
         "n_tasks": min(before.n_tasks, after.n_tasks),
-        "detectable": found.detectable if units >= FEWEST_UNITS else nan,
-        "n_units": units,
+        "detectable": row["detectable"] if row["n_units"] >= FEWEST_UNITS else nan,
     }
 
 
 def _verdict(row: Row, metric: Metric, margin: float | None, level: float) -> str:
-    if row["n_units"] < FEWEST_UNITS:
-        return "inconclusive"
-    if margin is not None and -margin < row["low"] and row["high"] < margin:
+    if row["n_units"] >= FEWEST_UNITS and margin is not None and -margin < row["low"] and row["high"] < margin:
         return "equivalent"
-    if np.isnan(row["p_adjusted"]) or row["p_adjusted"] >= 1 - level:
-        return "inconclusive"
-    moved = "higher" if row["diff"] > 0 else "lower"
-    return moved if metric.direction is None else "better" if moved == metric.direction else "worse"
+    return way(metric, row["diff"] > 0) if is_clear(row["n_units"], row["p_adjusted"], level) else "inconclusive"
 
 
 def _frame(rows: list[Row]) -> pl.DataFrame:

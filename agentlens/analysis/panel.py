@@ -1,20 +1,22 @@
 """Many arms over one set of tasks: agents on a leaderboard, or periods of a history."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from agentlens.analysis.differences import Row, family
+from agentlens.analysis.differences import Row, family, tested
 from agentlens.analysis.sampling import Cells, Layout, Values, cluster_codes
 from agentlens.analysis.subsets import indices_by
 from agentlens.analysis.summary import estimates
 from agentlens.metrics.per_run import codes, task_codes
 from agentlens.stats.multiple import holm
-from agentlens.stats.sample import Ints
+from agentlens.stats.sample import Floats, Ints, Numbers, Sample
 from agentlens.traces.traces import Traces
+
+_OF_PAIRS = ("diff", "low", "high", "p_value", "n_tasks", "n_units", "is_paired")
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,19 @@ class Panel:
         cells = self.layout.cells(values)
         return [contrast(values, cells, couple, level) for couple in couples]
 
+    def every_pair(self, values: Values, level: float) -> dict[str, Floats]:
+        """A square for each figure of a contrast: the row's arm against the column's, uncorrected."""
+        cells, size = self.layout.cells(values), len(self.runs)
+        squares = {name: np.full((size, size), np.nan) for name in _OF_PAIRS}
+        # A stack is as wide as its baseline's tasks, so each arm meets those that have more.
+        order = np.argsort(-np.diff(self.layout.bounds), kind="stable")
+        for at in range(1, size):
+            for others, row in _against(values, cells, order[at], order[:at], level):
+                turned = row | {"diff": -row["diff"], "low": -row["high"], "high": -row["low"]}
+                for name, square in squares.items():
+                    square[others, order[at]], square[order[at], others] = row[name], turned[name]
+        return squares
+
     def pooled_contrast(self, values: Values, first: Sequence[int], second: Sequence[int], level: float) -> Row:
         """The runs of some arms against those of some others."""
         rows = np.concatenate([self.runs[arm] for arm in (*first, *second)])
@@ -54,14 +69,13 @@ class Panel:
 
 
 def contrast(values: Values, cells: Cells, groups: tuple[int, int], level: float) -> Row:
-    """Two groups that have few tasks in common are not paired."""
     layout = cells.layout
     one, other = (np.arange(layout.bounds[group], layout.bounds[group + 1]) for group in groups)
     _, mine, theirs = np.intersect1d(layout.task[one], layout.task[other], assume_unique=True, return_indices=True)
-    if is_paired := len(mine) >= min(len(one), len(other)) / 10:
+    if is_paired := _can_pair(len(mine), min(len(one), len(other))):
         both = cells.present[one[mine]] & cells.present[other[theirs]]
         one, other = one[mine[both]], other[theirs[both]]
-    before, after = (cells.part(side[cells.present[side]]) for side in (one, other))
+    before, after = map(cells.of_group, groups, (one, other))
     return family([(values, before, after)], is_paired, {}, level)[0] | {"is_paired": is_paired}
 
 
@@ -72,3 +86,26 @@ def corrected(rows: Sequence[Row], level: float) -> list[Row]:
         row | {"p_adjusted": p, "verdict": row["verdict"] if p < 1 - level else "inconclusive"}
         for row, p in zip(rows, adjusted, strict=True)
     ]
+
+
+def _can_pair(shared: Numbers, fewer: int) -> Numbers:
+    """Two groups that have few of the smaller one's tasks in common are not paired."""
+    return shared >= fewer / 10
+
+
+def _against(values: Values, cells: Cells, base: int, others: Ints, level: float) -> Iterator[tuple[Numbers, Row]]:
+    """Contrasts with a smaller group: at once for all that can share a stack, then one by one."""
+    own, tasks = np.arange(*cells.layout.bounds[base : base + 2]), cells.tasks
+    theirs = cells.layout.beside(own)[others]
+    ran = theirs >= 0
+    both, weighs = ran & cells.present[own] & cells.present[theirs], tasks.weight != 0
+    is_known = (both & weighs[own]).any(axis=1) & (both & weighs[theirs]).any(axis=1)
+    is_stacked = is_known & _can_pair(ran.sum(axis=1), len(own)) & (not values.method.by_run)
+    if is_stacked.any():
+        both, theirs, cluster = both[is_stacked], theirs[is_stacked], tasks.cluster[own]
+        sides = (Sample(tasks.total[at], tasks.weight[at], tasks.trials[at], cluster) for at in (own, theirs))
+        before, after = (side.only(both) for side in sides)
+        row = tested(values, before, after, True, level, 0)
+        yield others[is_stacked], row | {"n_tasks": both.sum(axis=1), "is_paired": True}
+    for other in others[~is_stacked]:
+        yield other, contrast(values, cells, (base, other), level)

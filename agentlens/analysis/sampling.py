@@ -8,6 +8,7 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+from scipy.sparse import csc_array
 
 from agentlens.metrics.metric import Metric
 from agentlens.metrics.per_run import codes, counted_values, task_codes, task_values
@@ -140,6 +141,15 @@ class Layout:
         """Whether every group has every task."""
         return len(self.group) == (len(self.bounds) - 1) * len(np.unique(self.task))
 
+    @cached_property
+    def _grid(self) -> csc_array:
+        """One row a group and one column a task, with cells counted from 1."""
+        return csc_array((np.arange(len(self.task)) + 1, (self.group, self.task)))
+
+    def beside(self, cells: Ints) -> Ints:
+        """Every group's cell for the task of each of these, or −1 where it has none."""
+        return np.asarray(self._grid[:, self.task[cells]].toarray() - 1)
+
     def cells(self, values: Values, keep: Mask | None = None) -> "Cells":
         """Average the trials of the kept runs within each cell."""
         total = values.total if keep is None else np.where(keep, values.total, np.nan)
@@ -201,6 +211,15 @@ class Cells:
         keep = self.present if keep is None else keep
         for start, end in pairwise(self.layout.bounds):
             yield self.part(start + np.flatnonzero(keep[start:end]))
+
+    def of_group(self, group: int, cells: Ints) -> Part:
+        """The sample of those of these cells that are present. A whole group's is made only once."""
+        whole, cells = self._wholes[group], cells[self.present[cells]]
+        return whole if len(cells) == whole.n_tasks else self.part(cells)
+
+    @cached_property
+    def _wholes(self) -> list[Part]:
+        return list(self.parts())
 
     def part(self, cells: Ints) -> Part:
         """The sample of these cells."""

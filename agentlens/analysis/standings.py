@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import combinations
 
 import numpy as np
 import polars as pl
 
 from agentlens.analysis import notes
 from agentlens.analysis.arguments import By, check_level, spared, task_keys
-from agentlens.analysis.differences import Row
-from agentlens.analysis.panel import Panel, corrected
+from agentlens.analysis.differences import is_clear, way
+from agentlens.analysis.panel import Panel
 from agentlens.analysis.sampling import Values, as_text
 from agentlens.analysis.subsets import one_kind
 from agentlens.analysis.summary import figures
@@ -22,17 +21,13 @@ from agentlens.metrics.catalogue import MetricLike, find
 from agentlens.metrics.facts import check_traces
 from agentlens.metrics.metric import Metric
 from agentlens.metrics.per_run import codes
-from agentlens.stats.sample import Floats
-from agentlens.tables.schema import FLOAT, INT, TASK, TEXT
+from agentlens.stats.multiple import holm
+from agentlens.stats.sample import Floats, Ints
+from agentlens.tables.schema import INT, TASK
 from agentlens.text.words import count, listing
 from agentlens.traces.traces import Traces
 
-_PAIR_COLUMNS = (
-    {"first": TEXT, "second": TEXT}
-    | dict.fromkeys(("diff", "low", "high", "p_adjusted"), FLOAT)
-    | {"verdict": TEXT, "n_tasks": INT}
-)
-_OPPOSITE = {"better": "worse", "worse": "better", "higher": "lower", "lower": "higher"}
+_PAIR_COLUMNS = ("first", "second", "diff", "low", "high", "p_adjusted", "verdict", "n_tasks")
 _KINDS = {"unsolved": "Solved by nobody", "solved": "Solved by everybody", "flaky": "Flaky"}
 _METHOD = (
     "Each pair of agents is compared on the tasks that both ran, with Holm's correction over all pairs. Agents rank "
@@ -109,19 +104,17 @@ def leaderboard(
         raise AgentlensError(
             f"A leaderboard needs {chosen.name} for two or more of {on}, and has it for {len(measured)}."
         )
-    left_out = sorted(set(named.drop_nulls()) - set(measured))
+    left_out = sorted(set(named.drop_nulls().unique()) - set(measured))
     traces = traces.where(named.is_in(measured.implode()))
     panel = Panel.of(traces, codes(as_text(traces.run_rows[on]).to_frame()), keys)
-    values, names = Values.of(traces, chosen), measured.to_list()
-    couples = list(combinations(range(len(names)), 2))
-    found = corrected(panel.contrasts(values, [(b, a) for a, b in couples], confidence_level), confidence_level)
-    contrasts, sign = dict(zip(couples, found, strict=True)), -1 if chosen.direction == "lower" else 1
-    order = np.argsort(-sign * _strengths(contrasts, len(names)).round(10), kind="stable").tolist()
-    ranked = [_turned(contrasts, a, b) | {"first": names[a], "second": names[b]} for a, b in combinations(order, 2)]
+    values, sign = Values.of(traces, chosen), -1 if chosen.direction == "lower" else 1
+    squares = panel.every_pair(values, confidence_level)
+    order = np.argsort(-sign * _strengths(squares).round(10), kind="stable")
+    pairs = _pairs(squares, order, measured, chosen, confidence_level)
     table = panel.estimates(values, confidence_level).with_columns(agent=measured)[order]
-    table = table.with_columns(rank=pl.int_range(1, pl.len() + 1), tier=pl.Series(_tiers(order, contrasts)))
+    table = table.with_columns(rank=pl.int_range(1, pl.len() + 1), tier=_tiers(pairs, len(order)))
     table = table.select("rank", "agent", "estimate", "low", "high", "tier", "n_tasks", "n_runs")
-    remarks = [*kinds, *_coverage(panel, found, left_out, chosen), *notes.set_aside(traces.run_rows, on)]
+    remarks = [*kinds, *_coverage(panel, pairs, left_out, chosen), *notes.set_aside(traces.run_rows, on)]
     return Leaderboard(
         table=table,
         headline=_headline(table, chosen),
@@ -130,41 +123,43 @@ def leaderboard(
         sources=sources(traces),
         traces=traces,
         metric=chosen,
-        pairs=pl.DataFrame(ranked, _PAIR_COLUMNS).fill_nan(None),
+        pairs=pairs.select(*_PAIR_COLUMNS),
         tasks=_tasks(panel, keys),
         confidence_level=confidence_level,
     )
 
 
-def _strengths(contrasts: dict[tuple[int, int], Row], agents: int) -> Floats:
+def _strengths(squares: dict[str, Floats]) -> Floats:
     """Least squares on the pairs' differences, so that running only easy tasks earns no rank."""
-    laplacian, lead = np.zeros((agents, agents)), np.zeros(agents)
-    for (a, b), row in contrasts.items():
-        if np.isfinite(row["diff"]):
-            # An unpaired difference mostly measures the tasks, so it counts only where nothing else links two agents.
-            weight = row["n_tasks"] * (1 if row["is_paired"] else 1e-4)
-            laplacian[a, b] = laplacian[b, a] = -weight
-            lead[a] += weight * row["diff"]
-            lead[b] -= weight * row["diff"]
-    np.fill_diagonal(laplacian, -laplacian.sum(axis=0))
-    return np.asarray(np.linalg.lstsq(laplacian, lead)[0], np.float64)
+    is_known = np.isfinite(squares["diff"])
+    # An unpaired difference mostly measures the tasks, so it counts only where nothing else links two agents.
+    weight = np.where(is_known, squares["n_tasks"] * np.where(squares["is_paired"], 1, 1e-4), 0)
+    lead = np.sum(weight * squares["diff"], axis=1, where=is_known)
+    return np.asarray(np.linalg.lstsq(np.diag(weight.sum(axis=1)) - weight, lead)[0], np.float64)
 
 
-def _turned(contrasts: dict[tuple[int, int], Row], first: int, second: int) -> Row:
-    if first < second:
-        return contrasts[first, second]
-    row = contrasts[second, first]
-    turned = {"diff": -row["diff"], "low": -row["high"], "high": -row["low"]}
-    return row | turned | {"verdict": _OPPOSITE.get(row["verdict"], row["verdict"])}
+def _pairs(squares: dict[str, Floats], order: Ints, names: pl.Series, metric: Metric, level: float) -> pl.DataFrame:
+    """Each agent against every one that ranks below it."""
+    first, second = order[np.stack(np.triu_indices(len(order), 1))]
+    found = {name: square[first, second] for name, square in squares.items()}
+    found["p_adjusted"] = holm(found["p_value"])
+    is_apart = pl.Series(is_clear(found["n_units"], found["p_adjusted"], level))
+    moved = pl.when(pl.col("diff") > 0).then(pl.lit(way(metric, True))).otherwise(pl.lit(way(metric, False)))
+    return pl.DataFrame(found, nan_to_null=True).with_columns(
+        pl.col("n_tasks").cast(INT),
+        first=names[first],
+        second=names[second],
+        verdict=pl.when(is_apart).then(moved).otherwise(pl.lit("inconclusive")),
+    )
 
 
-def _tiers(order: list[int], contrasts: dict[tuple[int, int], Row]) -> list[int]:
-    tiers: list[list[int]] = [[]]
-    for agent in order:
-        if any(_turned(contrasts, peer, agent)["verdict"] != "inconclusive" for peer in tiers[-1]):
-            tiers.append([])
-        tiers[-1].append(agent)
-    return [number for number, tier in enumerate(tiers, 1) for _ in tier]
+def _tiers(pairs: pl.DataFrame, agents: int) -> Ints:
+    is_apart, starts = np.zeros((agents, agents), bool), [0]
+    is_apart[np.triu_indices(agents, 1)] = pairs["verdict"] != "inconclusive"
+    for rank in range(agents):
+        if is_apart[starts[-1] : rank, rank].any():
+            starts.append(rank)
+    return np.searchsorted(starts, np.arange(agents), side="right")
 
 
 def _tasks(panel: Panel, keys: list[str]) -> pl.DataFrame:
@@ -181,10 +176,10 @@ def _tasks(panel: Panel, keys: list[str]) -> pl.DataFrame:
     return tasks.with_columns(kind=kind).sort("_task").drop("_task")
 
 
-def _coverage(panel: Panel, contrasts: list[Row], left_out: list[str], metric: Metric) -> Iterator[str]:
+def _coverage(panel: Panel, pairs: pl.DataFrame, left_out: list[str], metric: Metric) -> Iterator[str]:
     if left_out:
         yield f"Left out for want of {metric.name}: {listing(left_out)}."
-    if unpaired := sum(not row["is_paired"] for row in contrasts):
+    if unpaired := pairs.filter(is_paired=0).height:
         yield f"Compared unpaired, for want of shared tasks: {count(unpaired, 'pair')}. Their tasks may differ in ease."
     elif not panel.layout.is_complete:
         yield "Not all ran the same tasks. Estimates are on each one's own tasks, and ranks on those that pairs share."

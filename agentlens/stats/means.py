@@ -1,87 +1,82 @@
 """Means and ratios: Student's t on each task's linearised value."""
 
 from dataclasses import replace
-from math import cbrt, hypot, sqrt
+from math import nan, sqrt
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from agentlens.stats.sample import POWER, Difference, Floats, Interval, Sample
+from agentlens.stats.sample import POWER, Difference, Floats, Interval, Numbers, Sample, freedom
 
 _ROUNDING = 1e-12  # Sums of equal values in another order differ by less than this.
 
 
 def interval(sample: Sample, level: float, *, amount: bool = False) -> Interval:
     """The t interval, stretched towards the long tail. An `amount`, such as a cost, is never below zero."""
-    pull, value = sample.influence(), sample.value
-    if len(pull) < 2:
-        return Interval(value)
-    error, (down, up) = _standard_error(pull), _reach(pull, level)
+    pull, value, n = sample.influence(), sample.value, sample.units
+    error, (down, up) = _standard_error(pull, n), _reach(pull, n, level)
     if amount:
-        up = max(up, _unseen_tail(sample, level))
+        up = np.maximum(up, _unseen_tail(value, error, n, level))
     return Interval(value, value - error * down, value + error * up)
 
 
 def paired(
-    baseline: Sample, candidate: Sample, level: float, family: int = 1, unseen: float = 0.0, *, amount: bool = False
+    baseline: Sample, candidate: Sample, level: float, family: int = 1, unseen: Numbers = 0.0, *, amount: bool = False
 ) -> Difference:
     """Skew stretches only the end that is further from zero, so the p-value is the paired t-test's."""
-    pull, diff = candidate.influence() - baseline.influence(), candidate.value - baseline.value
-    if len(pull) < 2:
-        return Difference(diff)
-    error, far = hypot(_standard_error(pull), unseen), _reach(pull, level)[diff > 0]
-    if amount and diff:
-        far = max(far, _unseen_tail(candidate if diff > 0 else baseline, level))
-    found = t_difference(diff, error, len(pull) - 1, level, family)
-    return replace(found, high=diff + error * far) if diff > 0 else replace(found, low=diff - error * far)
+    before, after, n = baseline.influence(), candidate.influence(), baseline.units
+    pull, diff = after - before, candidate.value - baseline.value
+    error, (down, up) = np.hypot(_standard_error(pull, n), unseen), _reach(pull, n, level)
+    if amount:
+        down = np.maximum(down, _unseen_tail(baseline.value, _standard_error(before, n), n, level) * (diff != 0))
+        up = np.maximum(up, _unseen_tail(candidate.value, _standard_error(after, n), n, level))
+    found = t_difference(diff, error, freedom(n), level, family)
+    low, high = np.where(diff > 0, (found.low, diff + error * up), (diff - error * down, found.high))
+    return replace(found, low=low, high=high)
 
 
 def paired_counts(baseline: Sample, candidate: Sample, level: float, family: int = 1) -> Difference:
     """For a share of counts. Two pseudo-events keep a sample with few or none from looking certain."""
-    return paired(baseline, candidate, level, family, sqrt(8) / (baseline.weight.sum() + candidate.weight.sum()))
+    return paired(baseline, candidate, level, family, sqrt(8) / (baseline.size + candidate.size))
 
 
 def unpaired(baseline: Sample, candidate: Sample, level: float, family: int = 1) -> Difference:
     """Welch's interval."""
-    pulls, diff = (baseline.influence(), candidate.influence()), candidate.value - baseline.value
-    sizes = np.array([len(pull) for pull in pulls])
-    if sizes.min() < 2:
-        return Difference(diff)
-    variances = np.array([_standard_error(pull) ** 2 for pull in pulls])
+    sizes = np.array([baseline.units, candidate.units])
+    variances = np.array([_standard_error(side.influence(), side.units) ** 2 for side in (baseline, candidate)])
     total = variances.sum()
-    freedom = total**2 / (variances**2 / (sizes - 1)).sum() if total else sizes.sum() - 2
-    return t_difference(diff, sqrt(total), freedom, level, family)
+    degrees = total**2 / (variances**2 / freedom(sizes)).sum() if total else sizes.sum() - 2
+    return t_difference(candidate.value - baseline.value, sqrt(total), degrees, level, family)
 
 
-def t_difference(diff: float, error: float, freedom: float, level: float, family: int = 1) -> Difference:
-    if error < _ROUNDING:
-        return Difference(diff, diff, diff, float(abs(diff) < _ROUNDING))
-    half = stdtrit(freedom, (1 + level) / 2) * error
-    needed = stdtrit(freedom, 1 - (1 - level) / (2 * family)) + stdtrit(freedom, POWER)
-    return Difference(diff, diff - half, diff + half, 2 * stdtr(freedom, -abs(diff) / error), needed * error)
+def t_difference(diff: Numbers, error: Numbers, degrees: Numbers, level: float, family: int = 1) -> Difference:
+    is_exact = error < _ROUNDING
+    error = np.where(is_exact, nan, error)
+    half = np.where(is_exact, 0, stdtrit(degrees, (1 + level) / 2) * error)
+    p_value = np.where(is_exact, abs(diff) < _ROUNDING, 2 * stdtr(degrees, -abs(diff) / error))[()]
+    needed = stdtrit(degrees, 1 - (1 - level) / (2 * family)) + stdtrit(degrees, POWER) if family else nan
+    return Difference(diff, diff - half, diff + half, p_value, needed * error)
 
 
-def _reach(pull: Floats, level: float) -> tuple[float, float]:
+def _reach(pull: Floats, n: Numbers, level: float) -> tuple[Numbers, Numbers]:
     """How many standard errors an interval reaches down and up, by Hall's (1992) transformation."""
-    n, spread = len(pull), pull.std()
-    t = float(stdtrit(n - 1, (1 + level) / 2))
-    skew = float(((pull / spread) ** 3).mean() / sqrt(n)) if spread else 0.0
-    if abs(skew) < 1e-6:
-        return t, t
-    down, up = (3 / skew * (cbrt(1 + skew * (end - skew / 6)) - 1) for end in (t, -t))
+    t, cube = stdtrit(freedom(n), (1 + level) / 2), np.vecdot(pull, pull) ** 1.5
+    skew = np.vecdot(pull * pull, pull) / np.where(cube > 0, cube, nan)
+    skew = np.where(abs(skew) < 1e-6, nan, skew)  # With no skew to speak of, `fmax` takes t.
+    down, up = (3 / skew * (np.cbrt(1 + skew * (end - skew / 6)) - 1) for end in (t, -t))
     # One outlier among a few tasks would otherwise stretch the interval past any possible value.
-    return min(max(t, down), 2 * t), min(max(t, -up), 2 * t)
+    return np.minimum(np.fmax(t, down), 2 * t), np.minimum(np.fmax(t, -up), 2 * t)
 
 
-def _unseen_tail(sample: Sample, level: float) -> float:
+def _unseen_tail(value: Numbers, error: Numbers, n: Numbers, level: float) -> Numbers:
     """How many standard errors reach the largest mean that fits, if the spread grows in step with the mean.
 
     A few tasks often miss the rare, dear ones, and then show too low a mean, too little spread and no skew.
     """
-    pull = sample.influence()
-    t = float(stdtrit(len(pull) - 1, (1 + level) / 2))
-    return t / max(1 - t * _standard_error(pull) / (sample.value or 1), 1 / 3)
+    t = stdtrit(freedom(n), (1 + level) / 2)
+    return t / np.maximum(1 - t * error / np.where(value, value, 1), 1 / 3)
 
 
-def _standard_error(pull: Floats) -> float:
-    return float(pull.std(ddof=1) / sqrt(len(pull)))
+def _standard_error(pull: Floats, n: Numbers) -> Numbers:
+    """Pulls add up to zero."""
+    return np.sqrt(np.vecdot(pull, pull) / (n * freedom(n)))

@@ -10,6 +10,7 @@ from agentlens.stats import means, rates
 from agentlens.stats.quantiles import Quantile
 from agentlens.stats.sample import Difference, Interval, Sample
 
+# The last argument counts the tests that are corrected together, for `detectable`. Stacks pass 0, and go without it.
 Test = Callable[[Sample, Sample, float, int], Difference]
 
 
@@ -27,7 +28,9 @@ def _share_interval(sample: Sample, level: float) -> Interval:
 
 
 def _share_paired(baseline: Sample, candidate: Sample, level: float, family: int) -> Difference:
-    return (rates if np.allclose(baseline.total, candidate.total) else means).paired(baseline, candidate, level, family)
+    is_same = np.isclose(baseline.total, candidate.total).all(axis=-1)
+    same, varied = (vars(test(baseline, candidate, level, family)) for test in (rates.paired, means.paired))
+    return Difference(*(np.where(is_same, same[name], varied[name])[()] for name in same))
 
 
 RATE = Method(rates.interval, rates.paired, rates.unpaired)

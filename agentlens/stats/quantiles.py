@@ -26,7 +26,7 @@ class Quantile:
 
     def value(self, sample: Sample) -> float:
         """NumPy's default quantile when the weights are equal."""
-        values, middle = _ranked(sample)
+        values, middle = sample.once(_ranked)
         return float(np.interp(middle[0] + self.q * (middle[-1] - middle[0]), middle, values))
 
     def interval(self, sample: Sample, level: float) -> Interval:
@@ -35,7 +35,7 @@ class Quantile:
             return Interval(value)
         size = effective_size(_below(sample, value))
         half = z_critical(level) * sqrt(self.q * (1 - self.q) / size) + 0.5 / size
-        values, middle = _ranked(sample)
+        values, middle = sample.once(_ranked)
         low, high = np.interp([self.q - half, self.q + half], middle, values).tolist()
         if self.q + half > middle[-1]:
             high = _beyond(values, self.q, size, level)
@@ -57,8 +57,8 @@ class Quantile:
     def _bootstrapped(self, baseline: Sample, candidate: Sample, level: float, family: int) -> Difference:
         """A quantile of whole numbers moves in jumps, so the variance of rounding is added to the bootstrap's."""
         before, after = self.value(baseline), self.value(candidate)
-        rounding = (_step(baseline.total, before) ** 2 + _step(candidate.total, after) ** 2) / 12
-        error = sqrt((self._resampled(candidate) - self._resampled(baseline)).var() + rounding)
+        rounding = (baseline.once(_step, before) ** 2 + candidate.once(_step, after) ** 2) / 12
+        error = sqrt((candidate.once(self._resampled) - baseline.once(self._resampled)).var() + rounding)
         return t_difference(after - before, error, baseline.units - 1, level, family)
 
     def _resampled(self, sample: Sample) -> Floats:
@@ -72,7 +72,7 @@ class Quantile:
         self, baseline: Sample, candidate: Sample, level: float, family: int, correlation: float
     ) -> Difference:
         """Zou and Donner's combination of the two sides' own intervals."""
-        a, b = self.interval(baseline, level), self.interval(candidate, level)
+        a, b = baseline.once(self.interval, level), candidate.once(self.interval, level)
         diff = b.estimate - a.estimate
         if min(baseline.units, candidate.units) < 2:
             return Difference(diff)
@@ -94,9 +94,9 @@ def _draws(units: int) -> Ints:
     return np.random.default_rng(0).multinomial(units, np.full(units, 1 / units), _RESAMPLES)
 
 
-def _step(values: Floats, at: float) -> float:
+def _step(sample: Sample, at: float) -> float:
     """The smallest gap among the three distinct values nearest to a point."""
-    distinct = np.unique(values)
+    distinct = np.unique(sample.total)
     gaps = np.diff(np.sort(distinct[np.argsort(np.abs(distinct - at))[:3]]))
     return float(gaps.min()) if len(gaps) else 0.0
 

@@ -9,6 +9,7 @@ from agentlens.stats.sample import (
     Difference,
     Floats,
     Interval,
+    Numbers,
     Sample,
     harmonic_mean,
     normal_p_value,
@@ -35,7 +36,7 @@ def effective_size(sample: Sample) -> float:
     variance = ((total - rate * weight) ** 2).sum() / squares
     share = variance / (rate * (1 - rate)) if 0 < rate < 1 else 1.0
     shrunk = (clusters * share + 2) / (clusters + 2)
-    return float(clusters / min(1.0, max(shrunk, 1 / harmonic_mean(observations[observations > 0]))))
+    return float(clusters / min(1.0, max(shrunk, 1 / harmonic_mean(observations))))
 
 
 def interval(sample: Sample, level: float) -> Interval:
@@ -43,31 +44,33 @@ def interval(sample: Sample, level: float) -> Interval:
 
 
 def paired(baseline: Sample, candidate: Sample, level: float, family: int = 1) -> Difference:
-    """The two samples hold the same tasks in the same order. `family` counts the tests corrected together."""
-    size = baseline.by_cluster(baseline.weight)
-    n = len(size)
-    weighted = baseline.by_cluster(candidate.total - baseline.total) / size.mean()
-    size = size / size.mean()
-    trials = harmonic_mean(np.concatenate([baseline.trials, candidate.trials]))
+    """The two samples hold the same tasks in the same order."""
+    n, diff = baseline.units, candidate.value - baseline.value
+    size, moved = baseline.by_cluster(baseline.weight), baseline.by_cluster(candidate.total - baseline.total)
+    trials = harmonic_mean(baseline.trials, candidate.trials)
+
+    def squares(around: Numbers) -> Numbers:
+        """Of the clusters' differences, each weighed by its size."""
+        apart = moved - around[..., None] * size
+        return np.vecdot(apart, apart) * (n / baseline.size) ** 2
+
     pseudo = _pseudo_weight(trials)
     count = n + 2 * pseudo
-    centre = weighted.sum() / count
-    spread = (((weighted - centre * size) ** 2).sum() + 2 * pseudo * (1 + centre**2)) / count
-    error = sqrt(spread / (count - 1))
-    diff, half = float(weighted.mean()), z_critical(level) * error
-    noise = float(((weighted - diff * size) ** 2).mean())
+    centre = n * diff / count
+    error = np.sqrt((squares(centre) + 2 * pseudo * (1 + centre**2)) / count / (count - 1))
+    half, rate = z_critical(level) * error, baseline.value + diff / 2
     return Difference(
         diff,
-        max(-1.0, centre - half),
-        min(1.0, centre + half),
+        np.maximum(-1.0, centre - half),
+        np.minimum(1.0, centre + half),
         normal_p_value(centre / error),
-        detectable(n, trials, noise, (baseline.value + candidate.value) / 2, 1 - (1 - level) / family),
+        detectable(n, trials, squares(diff) / n, rate, 1 - (1 - level) / family) if family else nan,
     )
 
 
 def unpaired(baseline: Sample, candidate: Sample, level: float, family: int = 1) -> Difference:
     """Agresti and Caffo's interval, on each side's effective size."""
-    sizes = np.array([effective_size(baseline), effective_size(candidate)])
+    sizes = np.array([baseline.once(effective_size), candidate.once(effective_size)])
     rates = (np.array([baseline.value, candidate.value]) * sizes + 1) / (sizes + 2)
     variances = rates * (1 - rates) / (sizes + 2)
     centre, error = float(rates[1] - rates[0]), sqrt(variances.sum())
@@ -104,11 +107,11 @@ def power_score(change: Floats, tasks: float, trials: float, noise: float, rate:
     count = tasks + 2 * pseudo
     centre = tasks * change / count
     error = np.sqrt(((tasks * (variance + change**2) + 2 * pseudo) / count - centre**2) / (count - 1))
-    return (centre - z_critical(level) * error) / np.maximum(np.sqrt(tasks * variance) / count, 1e-12)
+    return np.asarray((centre - z_critical(level) * error) / np.maximum(np.sqrt(tasks * variance) / count, 1e-12))
 
 
-def _pseudo_weight(trials: float) -> float:
-    return max(1 / max(trials, 1.0), 0.5)
+def _pseudo_weight(trials: Numbers) -> Numbers:
+    return np.maximum(1 / np.maximum(trials, 1.0), 0.5)
 
 
 def _first_positive(margin: Floats) -> float:

@@ -1,6 +1,8 @@
 import numpy as np
 import polars as pl
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from statsmodels.stats.multitest import multipletests
 
 import agentlens as al
@@ -50,3 +52,24 @@ def test_pairs_are_corrected_together():
     traces = outcomes(a=[1] * 30, b=[1] * 24 + [0] * 6, c=[0] * 30, d=[1] * 30)
     alone = [al.compare(traces, *pair).table["p_value"][0] for pair in al.leaderboard(traces).pairs[:, :2].rows()]
     assert al.leaderboard(traces).pairs["p_adjusted"].to_list() == pytest.approx(multipletests(alone, method="holm")[1])
+
+
+SHARE = al.Metric("share", runs=pl.col("errors") / 4, unit="share")
+OF_COUNTS = al.Metric("of counts", runs=pl.col("errors"), denominator=pl.col("calls"), unit="share")
+
+
+@pytest.mark.parametrize("metric", ["success", "cost", "gain", "cost_p50", "cost_per_success", SHARE, OF_COUNTS])
+@settings(max_examples=5, deadline=None, derandomize=True)
+@given(seed=st.integers(0, 99), lost=st.sampled_from([0, 0.5]), clusters=st.sampled_from([8, 30]))
+def test_every_pair_is_what_compare_gives_for_those_two(metric, seed, lost, clusters):
+    rng, (agent, task, _) = np.random.default_rng(seed), np.indices((4, 30, 2)).reshape(3, -1)
+    task, n = task + 30 * (agent == 3), len(task)  # The last agent shares no task.
+    calls = rng.integers(5, size=n)
+    runs = pl.DataFrame({"agent": agent, "task_id": task, "cluster": task * 7 % clusters, "calls": calls})
+    runs = runs.with_columns(success=rng.random(n) < 0.6, errors=rng.binomial(calls, 0.3))
+    runs = runs.with_columns(cost=rng.lognormal(agent), gain=rng.normal(agent))
+    traces = al.load(runs.filter(rng.random(n) >= lost))
+    pairs, shown = al.leaderboard(traces, metric).pairs, ["diff", "low", "high", "n_tasks"]
+    alone = pl.concat(al.compare(traces, b, a, metrics=[metric]).table for a, b in pairs[:, :2].rows())
+    assert pairs[shown].to_numpy() == pytest.approx(alone[shown].to_numpy())
+    assert pairs["p_adjusted"].to_list() == pytest.approx(multipletests(alone["p_value"], method="holm")[1])
