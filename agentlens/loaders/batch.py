@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
+import msgspec
 import polars as pl
 
 from agentlens.errors import AgentlensError
@@ -19,10 +19,11 @@ T = TypeVar("T")
 
 BATCH_BYTES = 2**25
 _ROWS_AT_ONCE = 5_000
-_RUN_BYTES = 2_000  # Of a run that waits as Python objects.
+_RUN_BYTES, _PROBLEM_BYTES = 2_000, 1_000  # Of one that waits as Python objects.
+_WEIGH_EVERY = 13  # A sample is enough to notice long texts. This is no multiple of a usual count of agents or trials.
 _BAD_VALUE = (*BAD_RECORD, pl.exceptions.PolarsError, pl.exceptions.PanicException)
 _ORIGIN = {"format": TEXT, "source": TEXT, "_label": TEXT, PIECE: INT}
-_text = attrgetter("text")
+_pack = msgspec.msgpack.Encoder(enc_hook=str).encode
 
 
 class Origin(NamedTuple):
@@ -50,14 +51,17 @@ class Batch:
         """Whether the batch is now full."""
         self.recent.append(_Waiting(run, key, origin))
         self.recent_rows += len(run.steps) + len(run.scores) + 1
-        if len(self.recent) % 4 == 1 and run.steps:  # A sample is enough to notice long texts.
-            self.recent_rows += sum(len(text) for text in map(_text, run.steps) if type(text) is str) // 2_000
-        if self.recent_rows >= _ROWS_AT_ONCE:
+        if len(self.recent) % _WEIGH_EVERY == 1:
+            self.recent_bytes += _weight(run) * _WEIGH_EVERY
+        if self.recent_rows + self.recent_bytes // 8_000 >= _ROWS_AT_ONCE:
             self._convert()
         return self.size >= BATCH_BYTES
 
-    def report(self, source: str, line: int | None, reason: str, piece: int) -> None:
+    def report(self, source: str, line: int | None, reason: str, piece: int) -> bool:
+        """Whether the batch is now full."""
         self.problems.append(_problem(source, line, reason, piece))
+        self.size += _PROBLEM_BYTES + len(reason)
+        return self.size >= BATCH_BYTES
 
     def flush(self) -> Iterator[Part]:
         self._convert()
@@ -72,11 +76,14 @@ class Batch:
         self.recent: list[_Waiting] = []
         self.converted: list[_Waiting] = []
         self.children: list[tuple[pl.DataFrame, pl.DataFrame]] = []
-        self.recent_rows = self.size = 0
+        self.recent_rows = self.recent_bytes = self.size = 0
 
     def _convert(self) -> None:
-        self.children += self._sparing(self._children, self.recent)
-        self.recent, self.recent_rows = [], 0
+        made = list(self._sparing(self._children, self.recent))
+        in_columns = sum(int(table.estimated_size()) for tables in made for table in tables)
+        self.size += max(in_columns, self.recent_bytes) + _RUN_BYTES * len(self.recent)
+        self.children += made
+        self.recent, self.recent_rows, self.recent_bytes = [], 0, 0
 
     def _sparing(self, make: Callable[[list[_Waiting]], T], waiting: list[_Waiting]) -> Iterator[T]:
         """Halving finds the run with a value that fits no column, so that it alone is lost."""
@@ -98,7 +105,6 @@ class Batch:
         for run in runs:
             run.steps = run.scores = []
         self.converted += waiting
-        self.size += int(steps.estimated_size() + scores.estimated_size()) + _RUN_BYTES * len(runs)
         return steps, scores
 
     def _part(self, waiting: list[_Waiting]) -> Part:
@@ -133,6 +139,13 @@ def table_part(frame: pl.DataFrame, options: Options, key: int, origin: Origin) 
         TOTAL_TOKENS,
     )
     return Part.of(runs, problems)
+
+
+def _weight(run: Run) -> int:
+    try:
+        return len(_pack(run))
+    except BAD_RECORD:  # Making columns reports it.
+        return 0
 
 
 def _problem(source: str, line: int | None, reason: str, piece: int) -> dict[str, Any]:

@@ -25,6 +25,27 @@ def buffered(path: Path, size: int) -> IO[bytes]:
     return path.open("rb", buffering=size) if is_local(path) else io.BufferedReader(cast(Any, path.open("rb")), size)
 
 
+class _Recoded(io.RawIOBase):
+    def __init__(self, text: IO[str]) -> None:
+        self._text = text
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._text.read(len(buffer) // 4).encode()  # A character takes up to four bytes.
+        buffer[: len(data)] = data
+        return len(data)
+
+    def close(self) -> None:
+        self._text.close()
+        super().close()
+
+
+def as_utf8(file: IO[bytes], encoding: str) -> IO[bytes]:
+    return io.BufferedReader(_Recoded(io.TextIOWrapper(file, encoding, newline="")), HEAD_BYTES)
+
+
 class File:
     """`name` and `suffix` are without `.gz` or `.zst`. A small file is read once, however often it is opened."""
 
@@ -40,7 +61,10 @@ class File:
         if self._whole is not None:
             return io.BytesIO(self._whole)
         if self._is_wide_json():
-            return io.BytesIO(self.path.read_bytes().decode(self._encoding).encode())
+            return as_utf8(self._unpacked(), self._encoding)
+        return self._unpacked()
+
+    def _unpacked(self) -> IO[bytes]:
         if self.packing == ".gz":
             return cast(IO[bytes], gzip.open(self.path if is_local(self.path) else self.path.open("rb")))
         if self.packing == ".zst":

@@ -21,6 +21,7 @@ from agentlens.loaders.decoding import Bytes, as_text, decode
 from agentlens.loaders.file import HEAD_BYTES, TOO_LARGE, File
 from agentlens.loaders.run import Run
 from agentlens.loaders.salvage import closed, whole_values, without_misfits
+from agentlens.loaders.shelf import Backlog
 from agentlens.loaders.watching import watched
 
 # What a malformed record raises in a format's code. It becomes a problem, and the rest loads.
@@ -67,10 +68,11 @@ class Unit:
 class Log(File):
     """What a format's `detect` and `read` are given."""
 
-    def __init__(self, unit: Unit, options: Options, problems: list[dict[str, Any]] | None = None) -> None:
+    def __init__(self, unit: Unit, options: Options, problems: Backlog[dict[str, Any]] | None = None) -> None:
         super().__init__(unit.paths[0], options.encoding)
         self.unit, self.options = unit, options
-        self.problems = [] if problems is None else problems
+        self.problems = Backlog() if problems is None else problems
+        self.record_size = 0  # Of the record that `each` or `decoded` gave last.
         self._refused: set[int] = set()
         self._place: tuple[int | None, str] = (None, "")  # The line and the part being read.
 
@@ -189,7 +191,7 @@ class Log(File):
     def each(self, read: Callable[[Any], Run | Iterable[Run] | None], kind: Any = Any) -> Iterator[Run]:
         """Decode each record as `kind` and translate it. One that fails becomes a problem."""
         for line, record in self.records():
-            self._place = line, ""
+            self._place, self.record_size = (line, ""), len(record)
             try:
                 made = read(self.decode(record, kind))
                 runs = [made] if isinstance(made, Run) else list(made or ())
@@ -205,7 +207,7 @@ class Log(File):
     def decoded(self, kind: Any = Any) -> Iterator[tuple[int, Any]]:
         """Each record as `kind`, for formats whose runs span records. One that fails becomes a problem."""
         for line, record in self.records():
-            self._place = line, ""
+            self._place, self.record_size = (line, ""), len(record)
             try:
                 value = self.decode(record, kind)
             except BAD_RECORD as error:
@@ -226,7 +228,7 @@ class Log(File):
 
     def problem(self, reason: str | BaseException, line: int | None = None) -> None:
         reason = reason if isinstance(reason, str) else _describe(reason)
-        self.problems.append({"source": str(self.path), "line": line, "reason": reason})
+        self.problems.append({"source": str(self.path), "line": line, "reason": reason}, len(reason))
 
     @cached_property
     def table(self) -> pl.DataFrame | None:

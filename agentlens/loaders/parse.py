@@ -49,7 +49,8 @@ def parse(
             yield from _fill(batch, log, piece.key, str(piece.unit.paths[0]))
         prefix = "" if log.unit is piece.unit else os.path.join(here, "")
         for problem in log.problems:
-            batch.report(problem["source"].removeprefix(prefix), problem["line"], problem["reason"], piece.key)
+            if batch.report(problem["source"].removeprefix(prefix), problem["line"], problem["reason"], piece.key):
+                yield from batch.flush()
         if consulted is not None and (states or log.was_unavailable):
             folder = os.path.join(os.path.dirname(str(log.path)), "")
             beside = {path.removeprefix(folder): state for path, state in states.items()}

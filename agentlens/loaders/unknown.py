@@ -57,7 +57,9 @@ def _holds_verdicts(log: Log, name: str) -> bool:
 
 def _json_error(log: Log) -> BaseException | None:
     try:
-        log.document()
+        # Of JSON Lines, which may be of any size, the first few show what is wrong.
+        lines = [line or b"" for _, line in islice(log.lines(), 3)] if log.is_lines else []
+        log.decode(b"".join(lines)) if len(lines) > 2 else log.document()
     except BAD_RECORD as error:
         return error
     return None

@@ -13,6 +13,7 @@ from agentlens.loaders.log import Log
 from agentlens.loaders.messages import Message, add_messages
 from agentlens.loaders.registry import Format
 from agentlens.loaders.run import Run
+from agentlens.loaders.shelf import Shelf
 from agentlens.loaders.siblings import head_of
 
 _FILES = ("error.jsonl", "runs.jsonl")  # In this order, so that a retry that finished replaces its crashes.
@@ -52,9 +53,12 @@ def gather(files: Sequence[Path]) -> Iterator[list[Path]]:
 
 def read(log: Log) -> Iterator[Run]:
     files = [file for name in _FILES if (file := log.beside(name))] if log.name in _FILES else [log]
-    latest = {run.task_id: run for file in files for run in file.each(_read_line, _Line)}
+    latest = Shelf[Run]()
+    for file in files:
+        for run in file.each(_read_line, _Line):
+            latest.add(run.task_id, run, file.record_size)
     folder = full_path(log).parent
-    for run in latest.values():
+    for _, run in latest.items():
         run.agent, run.suite = folder.parent.name or None, folder.name
         yield run
 

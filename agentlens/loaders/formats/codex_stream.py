@@ -10,6 +10,7 @@ from agentlens.loaders.formats.codex_lines import add_failure, record_counts
 from agentlens.loaders.log import Log
 from agentlens.loaders.messages import text_of
 from agentlens.loaders.run import Run, Step
+from agentlens.loaders.shelf import shelf_of_lists
 from agentlens.loaders.transcripts import join_threads
 
 OPENINGS = ("thread.started", "session.created", "turn.started")
@@ -33,12 +34,17 @@ class _Event(Struct, gc=False):
 
 def read_stream(log: Log) -> Iterator[Run]:
     """A file may hold several threads, and a thread that was resumed."""
-    runs: dict[str | None, Run] = {}
-    thread = None
-    calls: dict[Any, Step] = {}
+    threads, thread = shelf_of_lists(), None
     for line, event in log.decoded(_Event):
         thread = event.thread_id or event.session_id or thread
-        run = runs.get(thread) or runs.setdefault(thread, Run(run_id=thread, line=line))
+        threads.add(thread, [(line, event)], log.record_size)
+    return (_read_thread(thread, events, log) for thread, events in threads.items())
+
+
+def _read_thread(thread: str | None, events: list[tuple[int, _Event]], log: Log) -> Run:
+    run = Run(run_id=thread, line=events[0][0])
+    calls: dict[Any, Step] = {}
+    for line, event in events:
         with log.guard(line):
             if event.type in OPENINGS:
                 calls.clear()  # Items are numbered anew.
@@ -48,7 +54,7 @@ def read_stream(log: Log) -> Iterator[Run]:
                 record_counts(run, event.usage)
             elif event.type == "turn.failed":
                 add_failure(run, as_text((event.error or {}).get("message")))
-    return (join_threads(run, []) for run in runs.values())
+    return join_threads(run, [])
 
 
 def _add_item(run: Run, item: dict[str, Any], calls: dict[Any, Step], is_complete: bool) -> None:

@@ -1,6 +1,5 @@
 """In-house event streams: one event a line or row, with conversations interleaved in time."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,6 +12,7 @@ from agentlens.loaders.harness import add_error
 from agentlens.loaders.log import Log
 from agentlens.loaders.registry import Format
 from agentlens.loaders.run import Run, Step
+from agentlens.loaders.shelf import shelf_of_lists
 
 Event = dict[str, Any]
 
@@ -27,7 +27,7 @@ def detect(log: Log) -> bool:
 
 def read(log: Log) -> Iterator[Run]:
     """`trace_id` names the conversation and `run_id` the batch, so our run is the pair."""
-    conversations = defaultdict(list)
+    conversations = shelf_of_lists()
     for line, event in _events(log):
         with log.guard(line):
             if not (event.get("event_type") and as_text(event.get("trace_id"))):
@@ -35,7 +35,8 @@ def read(log: Log) -> Iterator[Run]:
             event["ts"], event["line"] = timestamp(event.get("ts")), line
             event["event_type"] = snake_case(event["event_type"])
             place = (event["ts"] or 0, float(event.get("turn_id") or 0), _WITHIN_A_TURN.get(event["event_type"], 3))
-            conversations[as_text(event.get("run_id")), as_text(event["trace_id"])].append((place, event))
+            key = as_text(event.get("run_id")), as_text(event["trace_id"])
+            conversations.add(key, [(place, event)], log.record_size)
     for (batch, task), placed in conversations.items():
         events = [event for _, event in sorted(placed, key=lambda pair: pair[0])]
         run = Run(run_id="/".join(filter(None, (batch, task))), agent=batch, task_id=task, line=events[0]["line"])

@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Any
@@ -15,6 +14,7 @@ from agentlens.loaders.formats.inspect_samples import Event, Message, Sample, re
 from agentlens.loaders.log import Log
 from agentlens.loaders.registry import Format
 from agentlens.loaders.run import Run
+from agentlens.loaders.shelf import Shelf, shelf_of_lists
 
 # These change how fast a log is made, not what the agent does.
 _PLUMBING = ("max_connections", "max_retries", "timeout", "attempt_timeout", "batch", "cache", "seed")
@@ -60,7 +60,7 @@ def read(log: Log) -> Iterator[Run]:
         return
     with log.open() as file:
         archive = Archive(file)
-        name = next((name for name in ("header.json", "_journal/start.json") if name in archive.members), None)
+        name = next((name for name in ("header.json", "_journal/start.json") if name in archive), None)
         if name is None:
             raise ValueError("the archive holds no header of an Inspect log, or is cut off before it")
         header = log.decode(archive.read(name), _Header)
@@ -103,17 +103,21 @@ def _document_samples(log: Log, header: _Header) -> Iterator[Sample]:
 
 
 def _archive_samples(log: Log, archive: Archive) -> Iterator[Sample]:
-    members = defaultdict(list)
-    for name in archive.members:
-        if name.startswith("samples/") and name.endswith(".json"):
-            folder, _, rest = name.partition("_epoch_")
-            members[f"{folder}_epoch_{rest.partition('/')[0]}"].append(name)
+    """Those that start in the unit's range, in the order in which they were written."""
     start, end = log.unit.start, log.unit.end or math.inf
-    places = {sample: archive.members[names[0]].header_offset for sample, names in members.items()}
-    for sample in sorted((sample for sample in members if start <= places[sample] < end), key=places.__getitem__):
-        names = members[sample]
-        with log.guard(part=sample):
-            yield log.decode(archive.read(sample), Sample) if sample in names else _chunked(archive, sample, names)
+    places, folders = Shelf[str](), shelf_of_lists()
+    for member in archive.listing():
+        if (name := member.name).startswith("samples/") and name.endswith(".json"):
+            folder, _, rest = name.partition("_epoch_")
+            if (sample := f"{folder}_epoch_{rest.partition('/')[0]}") != name:
+                folders.add(sample, [name], len(name))
+            if start <= member.offset < end:
+                places.add(member.offset, sample)
+    for offset, sample in places.items(by_key=True):
+        names = list(dict.fromkeys(folders.get(sample) or ()))
+        if archive[names[0] if names else sample].offset == offset:
+            with log.guard(part=sample):
+                yield _chunked(archive, sample, names) if names else log.decode(archive.read(sample), Sample)
 
 
 def _chunked(archive: Archive, folder: str, names: list[str]) -> Sample:

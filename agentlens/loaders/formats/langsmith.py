@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain, count
 from typing import Any
 
 from msgspec import Raw, Struct
@@ -10,6 +11,7 @@ from agentlens.loaders.decoding import Bytes, as_text, decode, timestamp
 from agentlens.loaders.log import Log
 from agentlens.loaders.registry import Format
 from agentlens.loaders.run import Run
+from agentlens.loaders.shelf import Shelf
 from agentlens.loaders.spans.attributes import LANGCHAIN_KEYS
 from agentlens.loaders.spans.content import lazily, parsed
 from agentlens.loaders.spans.files import add_each, collect, runs_of
@@ -20,6 +22,7 @@ from agentlens.loaders.spans.tokens import tokens, usage_tokens, without_uncache
 
 _HOLDERS = ("post", "patch", "runs")
 _SOURCES = {"model": "judge", "auto_eval": "judge", "app": "human"}
+_unnamed = count(-1, -1)  # Keys for records that have no id.
 
 
 class _Record(Struct, gc=False):
@@ -66,45 +69,62 @@ def detect(log: Log) -> bool:
     return ("id" in fields and (is_run or "dotted_order" in fields)) or {"key", "run_id", "feedback_source"} <= fields
 
 
+class _Placed(Struct, gc=False):
+    record: _Record
+    line: int | None
+
+
+_Records = Shelf[_Placed]  # By id.
+
+
 def read(log: Log) -> Iterator[Run]:
-    records: dict[Any, tuple[_Record, int | None]] = {}
-    traces = collect(partial(_merge, records), log)
-    roots = _trace_ids({key: record for key, (record, _) in records.items()})
+    feedback, runs, roots = Shelf(_merged), Shelf(_merged), Shelf[Any]()
+    traces = collect(partial(_hold, feedback, runs), log)
     # Feedback comes first, since a run's `feedback_stats` only averages it.
-    for key, (record, traces.line) in sorted(records.items(), key=lambda item: item[1][0].key is None):
-        add_each([record], partial(_add_record, roots[key]), traces, log)
+    for key, placed in chain(feedback.items(), runs.items()):
+        record, traces.line = placed.record, placed.line
+        traces.make_room(len(record.inputs) + len(record.outputs) + len(record.extra))
+        trace_id = _stated_trace(record) or _root(record.parent_run_id or record.run_id or key, runs, roots)
+        add_each([record], partial(_add_record, trace_id), traces, log)
     return runs_of(traces, log)
 
 
-def _merge(records: dict[Any, tuple[_Record, int | None]], traces: Traces, encoded: Bytes, log: Log) -> None:
-    """Only the post has the kind, and only the patch has the result."""
+def _hold(feedback: _Records, runs: _Records, traces: Traces, encoded: Bytes, log: Log) -> None:
     record = decode(encoded, _Record)
     held = [record.post, record.patch, record.runs, record.child_runs, record.feedback]
+    record.post = record.patch = record.runs = record.child_runs = record.feedback = None
     if record.id is not None or record.key:
-        known = records.setdefault(record.id or len(records), (record, traces.line))[0]
-        for name in _Record.__struct_fields__ if known is not record else ():
-            value = getattr(record, name)
-            if (lazily(value) if type(value) is Raw else value) is not None:
-                setattr(known, name, value)
+        (feedback if record.key else runs).add(record.id or next(_unnamed), _Placed(record, traces.line), len(encoded))
     elif held.count(None) == len(held):
         raise ValueError("a run has no id")
     for inner in filter(None, held):
-        add_each(inner, partial(_merge, records), traces, log)
+        add_each(inner, partial(_hold, feedback, runs), traces, log)
 
 
-def _trace_ids(records: dict[Any, _Record]) -> dict[Any, Any]:
-    """Older runs name only their parent, and feedback only its run."""
-    found: dict[Any, Any] = {}
-    for key in records:
-        chain: dict[Any, None] = {}
-        while key not in found and key not in chain and key in records:
-            record, chain[key] = records[key], None
-            stated = record.trace_id or (record.dotted_order or "").partition(".")[0].partition("Z")[2]
-            key = stated or record.parent_run_id or record.run_id or key
-            if stated:
-                break
-        found |= dict.fromkeys(chain, found.get(key, key))
-    return found
+def _merged(known: _Placed, later: _Placed) -> _Placed:
+    """Only the post has the kind, and only the patch has the result."""
+    for name in _Record.__struct_fields__:
+        value = getattr(later.record, name)
+        if (lazily(value) if type(value) is Raw else value) is not None:
+            setattr(known.record, name, value)
+    return known
+
+
+def _stated_trace(record: _Record) -> Any:
+    return record.trace_id or (record.dotted_order or "").partition(".")[0].partition("Z")[2]
+
+
+def _root(key: Any, runs: _Records, roots: Shelf[Any]) -> Any:
+    """Older runs name only their parent, and feedback only its run. `roots` remembers the way from each run."""
+    path: dict[Any, None] = {}
+    while not (root := roots.get(key)) and key not in path and (placed := runs.get(key)):
+        path[key] = None
+        if root := _stated_trace(placed.record):
+            break
+        key = placed.record.parent_run_id or placed.record.run_id or key
+    for passed in path:
+        roots.add(passed, root or key)
+    return root or key
 
 
 def _add_record(trace_id: Any, traces: Traces, record: _Record, log: Log) -> None:

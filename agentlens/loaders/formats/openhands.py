@@ -15,6 +15,7 @@ from agentlens.loaders.layout import files_in, read_or_report, with_results, wit
 from agentlens.loaders.log import Log
 from agentlens.loaders.registry import Format
 from agentlens.loaders.run import Run
+from agentlens.loaders.shelf import Shelf
 from agentlens.loaders.siblings import head_of, opened
 
 _EVENT_FILE = re.compile(r"(?:event-)?(\d+)(?:-[\w-]+)?\.json")
@@ -101,11 +102,11 @@ def _is_event(log: Log) -> bool:
 
 def _with_crashes(log: Log) -> Iterator[Run]:
     """`output.jsonl` leaves out the tasks whose every attempt crashed, so those come from their last attempt."""
-    tasks = set()
+    tasks = Shelf[bool]()
     for file in (log, *(other for other in reversed(log.companions) if other.suffix == ".jsonl")):
         for run in _read_outputs(file):
-            if file is log or run.task_id not in tasks:
-                tasks.add(run.task_id)
+            if file is log or not tasks.get(run.task_id):
+                tasks.add(run.task_id, True)
                 yield run
 
 

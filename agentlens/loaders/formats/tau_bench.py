@@ -1,8 +1,8 @@
 """tau-bench results: one array, with one element for each task and trial."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 from msgspec import Struct
@@ -13,6 +13,7 @@ from agentlens.loaders.log import Log
 from agentlens.loaders.messages import Message, add_messages
 from agentlens.loaders.registry import Format
 from agentlens.loaders.run import Run
+from agentlens.loaders.shelf import Backlog
 from agentlens.tables.cases import Case, ReferenceCall
 
 _RESULT_PREFIX = "API output:"
@@ -51,14 +52,22 @@ def detect(log: Log) -> bool:
 
 
 def read(log: Log) -> Iterator[Run]:
-    runs = list(log.each(_read_record, _Record))
-    # A crashed run has no prompt to tell its domain by, and a file holds one domain.
-    suites = Counter(run.suite for run in runs if run.suite)
     named = _FILE_NAME.match(log.name)
-    for run in runs:
-        run.suite = run.suite or next(iter(suites), None)
+    for run in _with_domain(log.each(_read_record, _Record), log):
         if named:
             run.model, run.config = named["model"], {key: named[key] for key in ("strategy", "temperature")}
+        yield run
+
+
+def _with_domain(runs: Iterator[Run], log: Log) -> Iterator[Run]:
+    """A crashed run has no prompt to tell its domain by, and a file holds one domain."""
+    opening, domain = Backlog[Run](), None
+    for run in runs:
+        opening.append(run, log.record_size)
+        if domain := run.suite:
+            break
+    for run in chain(opening, runs):
+        run.suite = run.suite or domain
         yield run
 
 

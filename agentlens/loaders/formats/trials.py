@@ -8,6 +8,7 @@ from msgspec import Struct
 from agentlens.loaders.log import Log
 from agentlens.loaders.registry import Format
 from agentlens.loaders.run import Run, Score, Step
+from agentlens.loaders.shelf import Shelf, shelf_of_lists
 from agentlens.tables.cases import Case
 
 TrialKey = tuple[str, str | None, str, str | None, int]  # Agent, suite, task, stress and trial.
@@ -91,25 +92,32 @@ def detect(log: Log) -> bool:
 
 def read(log: Log) -> Iterator[Run]:
     """A trial's last attempt is its run."""
-    attempts: dict[str, Run] = {}
-    latest: dict[TrialKey, str] = {}
+    attempts, last_attempts = shelf_of_lists(), Shelf[str]()
     for line, event in log.decoded(AnyEvent):
-        with log.guard(line):
-            if isinstance(event, Start):
-                attempts.pop(latest.get(event.key, ""), None)
-                latest[event.key] = event.attempt
-                attempts[event.attempt] = _started(event, line)
-            elif event.attempt in attempts:
-                _add(attempts[event.attempt], event)
-    for run in map(attempts.__getitem__, latest.values()):
-        if run.status is None:
-            run.crash("The job ended before this trial did.", "infra")
-        yield run
+        attempts.add(event.attempt, [(line, event)], log.record_size)
+        if isinstance(event, Start):
+            last_attempts.add(event.key, event.attempt)
+    for _, attempt in last_attempts.items():
+        if run := _replayed(attempts.get(attempt) or [], log):
+            if run.status is None:
+                run.crash("The job ended before this trial did.", "infra")
+            yield run
 
 
 def defines_success(case: Case) -> bool:
     """Where no run could succeed, counting the crashes as failures would give a rate of 0."""
     return case.expected_tools is not None or any(getattr(case, name) not in (None, "", []) for name in EXPECTATIONS)
+
+
+def _replayed(events: list[tuple[int, Event]], log: Log) -> Run | None:
+    run = None
+    for line, event in events:
+        with log.guard(line):
+            if isinstance(event, Start):
+                run = _started(event, line)
+            elif run:
+                _add(run, event)
+    return run
 
 
 def _started(start: Start, line: int) -> Run:

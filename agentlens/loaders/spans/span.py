@@ -10,6 +10,7 @@ from agentlens.loaders.columns import snake_case
 from agentlens.loaders.decoding import as_text
 from agentlens.loaders.harness import reward
 from agentlens.loaders.run import Run, Score
+from agentlens.loaders.shelf import Shelf
 from agentlens.loaders.spans.tokens import Tokens
 
 # A `chain` only holds other spans. What lies below a `grader` is not the agent's work.
@@ -59,7 +60,7 @@ class Trace(Struct):
     run: Run
     spans: dict[Any, Span] = {}
     whole: Span | None = None  # What the format says of the trace itself, apart from its spans.
-    scored: set[Any] = set()
+    scored: dict[Any, tuple[Any, ...]] = {}  # The arguments of each call of `score`.
     votes: list[float] = []  # The values of the score that gives `success`.
 
     def add(self, span: Span) -> None:
@@ -78,14 +79,14 @@ class Trace(Struct):
                 (self.run.labels if is_label else self.run.fields).setdefault(name, value)
 
     def score(
-        self, name: Any, value: Any, source: str, reason: Any = None, *, id: Any = None, decides: bool = True
+        self, name: Any, value: Any, source: str, reason: Any = None, id: Any = None, decides: bool = True
     ) -> None:
         """Add a verdict. A category becomes a label, and the first score named like an outcome gives `success`."""
         run, score = self.run, Score(str(name), None, source, reason=as_text(reason or None))
         key = id or repr((score, value))
         if key in self.scored:
             return
-        self.scored.add(key)
+        self.scored[key] = name, value, source, reason, id, decides
         try:
             score.value = None if value is None else float(_VERDICTS.get(str(value).lower(), value))
         except (ValueError, TypeError):
@@ -98,14 +99,29 @@ class Trace(Struct):
             run.outcome = score.name
             reward(run, sum(self.votes) / len(self.votes))
 
+    def joined(self, later: "Trace") -> "Trace":
+        """This trace, with what later records said of it."""
+        for span in later.spans.values():
+            self.add(span)
+        for own, more in ((self.run.fields, later.run.fields), (self.run.labels, later.run.labels)):
+            own |= more | own
+        for arguments in later.scored.values():
+            self.score(*arguments)
+        self.whole = later.whole or self.whole
+        self.run.task_id, self.run.case = later.run.task_id or self.run.task_id, later.run.case or self.run.case
+        return self
 
-class Traces(dict[Any, Trace]):
+
+class Traces(Shelf[Trace]):
     """The traces of one unit by id. Asking for one starts it."""
 
-    line: int | None = None  # That of the record being read.
+    def __init__(self) -> None:
+        super().__init__(Trace.joined)
+        self.line: int | None = None  # That of the record being read.
 
-    def __missing__(self, trace_id: Any) -> Trace:
-        if trace_id is None or trace_id == "":
-            raise ValueError("a span has no trace id")
-        trace = self[trace_id] = Trace(Run(run_id=str(trace_id), line=self.line))
+    def __getitem__(self, trace_id: Any) -> Trace:
+        if (trace := self.held.get(trace_id)) is None:
+            if trace_id is None or trace_id == "":
+                raise ValueError("a span has no trace id")
+            trace = self.held[trace_id] = Trace(Run(run_id=str(trace_id), line=self.line))
         return trace
