@@ -1,6 +1,7 @@
 """From results, figures and notes to an outline: overall, then groups, then runs to read, then the method."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import date
@@ -33,7 +34,7 @@ from agentlens.version import __version__
 
 Item = Result | Figure | Axes | str
 
-RUNS = "Runs to read"
+RUNS, NOTES, CHARTS, FINDINGS = _SHARED = "Runs to read", "Notes", "Charts", "Findings"  # Open to many items.
 MOST_STEPS, LONGEST_CELL, LONGEST_TITLE = 40, 400, 120
 LONGEST_OPENING = 14  # Rows.
 ROWS_TOGETHER = 10  # Small tables share a slide up to so many rows, counting two for each heading.
@@ -53,7 +54,8 @@ def compose(items: Sequence[Item], title: str | None, most: int | None = None) -
     diffs = [result for result in results if isinstance(result, Comparison)]
     # Runs follow the last result, so that a closing note still closes.
     end = max((at + 1 for at, item in enumerate(items) if isinstance(item, Result)), default=0)
-    parts = [*chain(*map(_parts, items[:end])), *_runs_to_read(results), *chain(*map(_parts, items[end:]))]
+    each = list(_numbered([_parts(item) for item in items]))
+    parts = [*chain(*each[:end]), *_runs_to_read(results), *chain(*each[end:])]
     weightiest = sorted(range(len(parts)), key=lambda at: parts[at].weight)[:most]
     kept = (part for at, part in enumerate(parts) if at in weightiest or not part.weight)
     chapters = [
@@ -71,20 +73,30 @@ def compose(items: Sequence[Item], title: str | None, most: int | None = None) -
     )
 
 
+def _numbered(items: list[list[Part]]) -> Iterator[list[Part]]:
+    """Results of one kind would otherwise run together under one heading."""
+    chapters = [{part.chapter for part in parts}.difference(_SHARED) for parts in items]
+    total, seen = Counter(chain(*chapters)), Counter[str]()
+    for parts, own in zip(items, chapters, strict=True):
+        seen.update(own)
+        names = {name: f"{name} ({seen[name]} of {total[name]})" for name in own if total[name] > 1}
+        yield [part._replace(chapter=names.get(part.chapter, part.chapter)) for part in parts]
+
+
 def _parts(item: Item) -> list[Part]:
     match item:
         case str():
-            return [Part("Notes", 0, note) for note in _note(item)]
+            return [Part(NOTES, 0, note) for note in _note(item)]
         case Figure() | Axes():
-            return [Part("Charts", 0, item)]
+            return [Part(CHARTS, 0, item)]
         case SideBySide() | Transcript():
             return [Part(RUNS, 0, _transcript(item))]
         case Comparison():
             return list(_comparison(item))
         case Curve():
             [chart] = charts(item).values()
-            return [Part("Charts", 0, replace(_drawn(chart), title=plain(item.headline)))]
-    name = "Findings" if type(item) is Result else re.sub(r"(?<=[a-z])(?=[A-Z])", " ", type(item).__name__)
+            return [Part(CHARTS, 0, replace(_drawn(chart), title=plain(item.headline)))]
+    name = FINDINGS if type(item) is Result else re.sub(r"(?<=[a-z])(?=[A-Z])", " ", type(item).__name__)
     return [Part(name.capitalize(), NEXT * at, content) for at, content in enumerate(_result(item))]
 
 

@@ -233,3 +233,11 @@ def test_wrong_calls_write_nothing(tmp_path, results, name, message):
 def test_real_logs_make_tidy_slides(corpus, folder):
     traces = al.load(corpus / folder)
     assert_tidy(lay_out(compose([al.compare(traces, *traces.agents[:2])], None)))
+
+
+def test_results_of_one_kind_get_a_heading_each(tmp_path):
+    verdicts = al.judges.example()
+    audits = [al.judges.audit(verdicts.filter(judge=judge)) for judge in ("sim-gpt", "sim-qwen")]
+    text = al.report([*audits, "Ship it", "Or not"], tmp_path / "review.md", most=1).read_text(encoding="utf-8")
+    headings = [line[3:] for line in text.replace("\\", "").splitlines() if line.startswith("## ")]
+    assert headings == ["Audit (1 of 2)", "Audit (2 of 2)", "Notes", "Method and sources"]
