@@ -113,13 +113,11 @@ def _units(judgments: Judgments, judge: str | None) -> pl.DataFrame:
     if judgments.is_pairwise:
         votes = mirrored(votes.filter(pl.col("a") != pl.col("b")))
     return (
-        votes.group_by("cluster", "part", "a", "b", maintain_order=True)
-        .agg(
-            pl.col("_weight").first(),
-            predicted=Y.filter(by_judge).mean(),
-            label=Y.filter(IS_HUMAN & pl.col("random")).mean(),
-            was_judged=by_judge.any(),
+        votes.with_columns(
+            predicted=pl.when(by_judge).then(Y), label=pl.when(IS_HUMAN, "random").then(Y), was_judged=by_judge
         )
+        .group_by("cluster", "part", "a", "b", maintain_order=True)
+        .agg(pl.col("_weight").first(), pl.col("predicted", "label").mean(), pl.col("was_judged").any())
         .filter("was_judged")
     )
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache, partial
 from itertools import chain
 from math import isnan
 from typing import Any
@@ -72,9 +73,15 @@ def self_preference(
 
     def rows(part: Judgments) -> Iterator[Row]:
         kin = Kinship(part.models, families or {})
+        duels = cache(partial(_duels, part, kin))
         for judge in checks.raters(part):
             scope = of or ("model" if kin.relatives(judge, part.contestants, "model") else "family")
-            yield _check(part, judge, kin, scope, confidence_level)
+            if own := kin.relatives(judge, part.contestants, scope):
+                relatives = kin.relatives(judge, checks.raters(part), scope)
+                can_fit = len(part.contestants) >= FEWEST_FOR_FIT
+                yield _check(judge, duels(scope), relatives, can_fit, confidence_level) | {"own": ", ".join(own)}
+            else:
+                yield {"judge": judge, "n": 0, "verdict": UNRELATED}
 
     extra = dict.fromkeys(("gain", "gain_low", "gain_high"), FLOAT) | dict.fromkeys(("unit", "own", "reference"), TEXT)
     return preferences(judgments, checks.tabulate(judgments, confidence_level, rows, **extra), confidence_level)
@@ -101,43 +108,48 @@ def preferences(judgments: Judgments, table: pl.DataFrame, level: float) -> Self
 
 def own_side(judgments: Judgments, kin: Kinship, scope: Scope) -> tuple[pl.Expr, pl.Expr]:
     """For rows of `duels`: +1 where only `a` is the judge's own, −1 where only `b` is; and whether either is."""
-    keys = {name: kin.of(name, scope) for name in (*judgments.contestants, *judgments.judges)}
-    judge, a, b = (pl.col(name).replace(keys) for name in ("judge", "a", "b"))
+    names = [*judgments.contestants, *judgments.judges]
+    kinds = pl.Series(codes(pl.DataFrame({"kind": [kin.of(name, scope) for name in names]})))
+    judge = pl.col("judge").replace_strict(dict(zip(names, kinds, strict=True)), default=-1)
+    a, b = (pl.lit(kinds).gather(pl.col(side).to_physical()) for side in "ab")
     return (judge == a).cast(FLOAT) - (judge == b).cast(FLOAT), ~IS_HUMAN & ((judge == a) | (judge == b))
 
 
-def _check(part: Judgments, judge: str, kin: Kinship, scope: Scope, level: float) -> Row:
-    own = kin.relatives(judge, part.contestants, scope)
-    if not own:
-        return {"judge": judge, "n": 0, "verdict": UNRELATED}
+def _duels(part: Judgments, kin: Kinship, scope: Scope) -> pl.DataFrame:
+    """What the check of every judge reads."""
     side, takes_part = own_side(part, kin, scope)
-    duels = part.duels.filter("random").with_columns(own=side, takes_part=takes_part)
-    mine = duels.filter(judge=judge)
-    others = duels.filter(~pl.col("judge").is_in(kin.relatives(judge, checks.raters(part), scope)))
+    duels = part.duels.select(
+        "judge", "human", "random", "cluster", "unit", "slot", "y", own=side, takes_part=takes_part
+    )
+    return duels.with_columns(pair=codes(part.duels["a", "b"])).filter("random")
+
+
+def _check(judge: str, duels: pl.DataFrame, relatives: list[str], can_fit: bool, level: float) -> Row:
+    mine, others = duels.filter(judge=judge), duels.filter(~pl.col("judge").is_in(relatives))
     references = {
         NEUTRAL: others.filter(~IS_HUMAN, ~pl.col("takes_part")),
         PEOPLE: others.filter(IS_HUMAN),
         RIVALS: others.filter("takes_part"),
     }
-    fits = (NEUTRAL, PEOPLE) if len(part.contestants) >= FEWEST_FOR_FIT else ()
+    fits = (NEUTRAL, PEOPLE) if can_fit else ()
     fitted = ((name, _fitted(judge, mine, references[name], level)) for name in fits)
     gaps = ((name, _gap(judge, mine, rows, others, level)) for name, rows in references.items())
     for name, row in chain(fitted, gaps):
         if row:
-            return row | {"own": ", ".join(own), "reference": name}
+            return row | {"reference": name}
     needs = "another judge or people on the same items: one judge alone cannot show a preference for its own"
     if not mine["own"].ne(0).any():
         needs = "verdicts that set its own side against another's"
-    return checks.unmeasured(judge, needs) | {"own": ", ".join(own)}
+    return checks.unmeasured(judge, needs)
 
 
 def _fitted(judge: str, mine: pl.DataFrame, others: pl.DataFrame, level: float) -> Row | None:
-    mine = mine.join(others, on=["a", "b"], how="semi")
+    mine = mine.filter(pl.col("pair").is_in(others["pair"].unique().implode()))
     own = mine.filter(pl.col("own") != 0)
-    if own["cluster"].n_unique() < FEWEST_UNITS or mine.n_unique(["a", "b"]) < FEWEST_FOR_FIT:
+    if own["cluster"].n_unique() < FEWEST_UNITS or mine["pair"].n_unique() < FEWEST_FOR_FIT:
         return None
     both = pl.concat([mine, others])
-    outcome, pair, item, n = both["y"].to_numpy(), codes(both["a", "b"]), both["cluster"].to_numpy(), mine.height
+    outcome, pair, item, n = both["y"].to_numpy(), both["pair"].to_numpy(), both["cluster"].to_numpy(), mine.height
     judged, theirs = ((outcome[rows], pair[rows], item[rows]) for rows in (slice(n), slice(n, None)))
     effect, expected = bias.own_effect(judged, theirs, mine["slot"].to_numpy(), mine["own"].to_numpy(), item.max() + 1)
     found = effect.interval(level)

@@ -127,7 +127,7 @@ class Judgments(Result):
         winner = pl.when(Y > 0.5).then(pl.lit("first")).when(Y < 0.5).then(pl.lit("second")).otherwise(pl.lit("tie"))
         lengths = {"first_length": 1 + pl.col("longer"), "second_length": 1 - pl.col("longer")}
         pairs = self.duels.with_columns(first="a", second="b", winner=winner, p_first=Y, ordered=False, **lengths)
-        return replace(self, table=pairs.with_columns(counts=True).select(*PAIRWISE))
+        return replace(self, table=pairs.with_columns(counts=True).select(*PAIRWISE).cast(pl.Schema(PAIRWISE)))
 
     def view(self) -> pl.DataFrame:
         unparsed = pl.col("winner" if self.is_pairwise else "score").null_count()
@@ -164,36 +164,14 @@ class Judgments(Result):
 
     @cached_property
     def duels(self) -> pl.DataFrame:
-        """The parsed votes between two contestants. Of two scores on one item, the higher wins."""
-        parsed = self.votes.filter(Y.is_not_null())
+        """The parsed votes between two contestants. Of two scores on one item, the higher wins.
+
+        Scores give far more duels than there are scores, so `a` and `b` are enums of the contestants.
+        """
+        parsed, names = self.votes.filter(Y.is_not_null()), pl.Enum(self.contestants)
         if self.is_pairwise:
-            return parsed.filter(pl.col("a") != pl.col("b"))
-        keys = ["item", "cluster", "part", "criterion", "judge", "human"]
-        scores = parsed.with_columns(RATER).group_by(*keys, "a", maintain_order=True)
-        each = scores.agg(pl.col("y", "length", "_weight").mean(), pl.col("random").all())
-        # The pairs far outnumber the scores, so they are found by number, and take their columns afterwards.
-        numbers = pl.DataFrame({"heat": codes(each.select(keys)), "seat": codes(each.select("a"))}).lazy()
-        numbers = numbers.with_row_index()
-        pairs = numbers.join(numbers, on="heat", maintain_order="left_right").filter(
-            pl.col("seat") < pl.col("seat_right")
-        )
-        left, right = pairs.select("index", "index_right").collect()
-        others = each.select(pl.col("a", "y", "length", "random").name.suffix("_right"))
-        return _with_units(
-            each[left]
-            .hstack(others[right])
-            .select(
-                *keys,
-                "a",
-                "_weight",
-                b="a_right",
-                random=pl.col("random") & pl.col("random_right"),
-                y=((Y - pl.col("y_right")).round(9).sign() + 1) / 2,
-                side=1.0,
-                slot=0.0,
-                longer=_contrast(pl.col("length"), pl.col("length_right")),
-            )
-        )
+            return parsed.filter(pl.col("a") != pl.col("b")).cast({"a": names, "b": names})
+        return _by_score(parsed.cast({"a": names}))
 
 
 def mirrored(duels: pl.DataFrame) -> pl.DataFrame:
@@ -207,6 +185,34 @@ def beside(rows: pl.DataFrame, **raters: pl.DataFrame) -> pl.DataFrame:
     for name, theirs in raters.items():
         rows = rows.join(theirs.group_by("unit").agg(Y.mean().alias(name)), on="unit", maintain_order="left")
     return rows
+
+
+def _by_score(votes: pl.DataFrame) -> pl.DataFrame:
+    """A duel for each two scores that one rater gave on one item."""
+    keys = ["item", "cluster", "part", "criterion", "judge", "human"]
+    scores = votes.with_columns(RATER).group_by(*keys, "a", maintain_order=True)
+    each = scores.agg(pl.col("y", "length", "_weight").mean(), pl.col("random").all())
+    each = each.with_columns(pl.col(TEXT).cast(pl.Categorical))
+    # The pairs far outnumber the scores, so they are found by number, and take their columns afterwards.
+    numbers = pl.LazyFrame({"heat": codes(each.select(keys)), "seat": each["a"].to_physical()}).with_row_index()
+    pairs = numbers.join(numbers, on="heat", maintain_order="left_right").filter(pl.col("seat") < pl.col("seat_right"))
+    left, right = pairs.select("index", "index_right").collect()
+    others = each.select(pl.col("a", "y", "length", "random").name.suffix("_right"))
+    return _with_units(
+        each[left]
+        .hstack(others[right])
+        .select(
+            *keys,
+            "a",
+            "_weight",
+            b="a_right",
+            random=pl.col("random") & pl.col("random_right"),
+            y=((Y - pl.col("y_right")).round(9).sign() + 1) / 2,
+            side=1.0,
+            slot=0.0,
+            longer=_contrast(pl.col("length"), pl.col("length_right")),
+        )
+    )
 
 
 def _with_units(rows: pl.DataFrame) -> pl.DataFrame:

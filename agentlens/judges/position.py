@@ -92,4 +92,5 @@ def _averaged(judgments: Judgments) -> pl.DataFrame:
     rates = duels.group_by("judge", *["criterion"] * (len(judgments.criteria) > 1), model="a").agg(
         shown_first=Y.filter(pl.col("slot") == 1).mean(), shown_second=Y.filter(pl.col("slot") == -1).mean()
     )
-    return rates.with_columns(averaged=(pl.col("shown_first") + pl.col("shown_second")) / 2).sort("judge", "model")
+    rates = rates.with_columns(pl.col(pl.Categorical, pl.Enum).cast(TEXT)).sort("judge", "model")
+    return rates.with_columns(averaged=(pl.col("shown_first") + pl.col("shown_second")) / 2)

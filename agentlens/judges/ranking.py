@@ -14,7 +14,7 @@ from agentlens.judges import checks
 from agentlens.judges.judgments import IS_HUMAN, Judgments, Y, mirrored
 from agentlens.stats import logistic, ratings
 from agentlens.stats.sample import Ints
-from agentlens.tables.schema import FLOAT
+from agentlens.tables.schema import FLOAT, INT, TEXT
 from agentlens.text.words import count, listing, that_apply
 
 CONTROLS = {"slot": "slot", "length": "longer"}
@@ -99,7 +99,8 @@ def win_rates(
         _, fit = fit_duels(sized, ["slot", "length"])
         if fit.term(-1).items:
             level = sized.with_columns(y=expit(fit.design[:, :-1] @ fit.coef[:-1])[fit.row])
-            table = table.update(mirrored(level).group_by(model="a").agg(length_controlled=Y.mean()), on="model")
+            rates = mirrored(level).group_by(model="a").agg(length_controlled=Y.mean())
+            table = table.update(rates.cast({"model": TEXT}), on="model")
     table = table.sort("estimate", "model", descending=[True, False])
     return WinRates(
         table=table,
@@ -125,7 +126,8 @@ def ranking_of(raw: pl.DataFrame, kept: pl.DataFrame, controls: Sequence[str], l
     usable = kept.drop_nulls([CONTROLS[control] for control in controls]) if controls else kept
     if usable.is_empty():
         raise AgentlensError("Control for length needs first_length and second_length, or length.")
-    _check_graph(usable)
+    battles = _battles(usable)
+    _check_graph(battles)
     names, fit = fit_duels(usable, controls, smooth=bool(controls))
     size, effects = len(names), [fit.term(len(names) + at).interval(level) for at in range(len(controls))]
     for control in (c for c, found in zip(controls, effects, strict=True) if np.isnan(found.estimate)):
@@ -139,7 +141,7 @@ def ranking_of(raw: pl.DataFrame, kept: pl.DataFrame, controls: Sequence[str], l
     before = (names, fit) if usable is raw else fit_duels(raw, [])
     strengths = dict(zip(before[0], before[1].coef, strict=True))
     raw_strength = np.array([strengths[name] for name in names])
-    battles = mirrored(usable).group_by("a", "b").agg(won=Y.sum(), n=pl.len().cast(pl.Int64))
+    battles = battles.cast({"a": TEXT, "b": TEXT})
     records = battles.group_by(model="a").agg(win_rate=pl.col("won").sum() / pl.col("n").sum(), n=pl.col("n").sum())
     table = table.select(pl.Series("model", names), pl.all()).with_columns(
         raw_rating=ratings.ELO_CENTRE + ratings.ELO_PER_LOG_ODDS * (raw_strength - raw_strength.mean()),
@@ -188,12 +190,19 @@ def _seats(duels: pl.DataFrame) -> tuple[list[str], Ints, Ints]:
             f"There are {len(names):,} contestants, over the limit of {MOST_CONTESTANTS:,}. Check that first and "
             "second hold the names of models, not their answers."
         )
-    a, b = (duels[side].cast(pl.Enum(names)).to_physical().to_numpy().astype(np.int64) for side in "ab")
+    seat = np.cumsum(np.bincount(names.to_physical().to_numpy())) - 1
+    a, b = (seat[duels[side].to_physical().to_numpy()] for side in "ab")
     return names.to_list(), a, b
 
 
-def _check_graph(duels: pl.DataFrame) -> None:
-    (names, a, b), outcome = _seats(duels), duels["y"].to_numpy()
+def _battles(duels: pl.DataFrame) -> pl.DataFrame:
+    """What `a` won against `b`, with each pair from both sides."""
+    pairs = duels.group_by("a", "b").agg(won=Y.sum(), lost=(1 - Y).sum(), n=pl.len().cast(INT))
+    return pl.concat([pairs, pairs.with_columns(a="b", b="a", won="lost")])
+
+
+def _check_graph(battles: pl.DataFrame) -> None:
+    (names, a, b), has_won = _seats(battles), battles["won"].to_numpy() > 0
     met = ratings.groups(a, b, len(names), "weak")
     if met.any():
         parts = "; ".join(listing(np.array(names)[met == group], 4) for group in np.unique(met)[:4])
@@ -201,7 +210,7 @@ def _check_graph(duels: pl.DataFrame) -> None:
             f"The comparisons are disconnected: these groups never met ({parts}). Add battles between them, or rank "
             "each group on its own with .filter()."
         )
-    winner, loser = np.r_[a[outcome > 0], b[outcome < 1]], np.r_[b[outcome > 0], a[outcome < 1]]
+    winner, loser = a[has_won], b[has_won]
     if (group := ratings.groups(winner, loser, len(names), "strong")).any():
         beaten = group[loser][group[winner] != group[loser]]
         unbeaten = np.array(names)[group == np.setdiff1d(group, beaten)[0]]

@@ -1,7 +1,8 @@
 """Logistic fits with sandwich errors, clustered by item."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from math import isnan, log, nan, sqrt
 from typing import Any
 
@@ -52,8 +53,12 @@ class Fit:
     fitted: Floats
     bread: Floats  # The inverse of the information.
     blind: Floats  # Spans the contrasts that the data say nothing of.
-    scores: Any  # One row an item.
+    residual: sparse.coo_array  # One row an item, and one column a row of the design.
     items: int
+
+    @cached_property
+    def scores(self) -> Any:
+        return self.residual @ self.design
 
     @cached_property
     def slope(self) -> Floats:
@@ -71,7 +76,7 @@ class Fit:
     def effect(self, contrast: Floats) -> Effect:
         """A weighted sum of the coefficients: NaN when the data cannot tell it from the others."""
         if np.abs(contrast @ self.blind).max(initial=0) > 1e-6:
-            return Effect(nan, np.zeros(self.scores.shape[0]), 0)
+            return Effect(nan, np.zeros(self.residual.shape[0]), 0)
         direction = self.bread @ contrast
         floor = float(contrast @ direction / self._toss)
         return Effect(float(contrast @ self.coef), self.scores @ direction, self.items, floor)
@@ -85,8 +90,9 @@ def fit(
     *,
     n_items: int | None = None,
     smooth: bool = True,
+    gram: Callable[[Floats], Floats] | None = None,
 ) -> Fit:
-    """Fit outcomes between 0 and 1 on an array or a CSR array.
+    """Fit outcomes between 0 and 1 on an array, or on a CSR array with its `gram`: XᵀWX, from the rows' weights.
 
     Outcomes may share rows of the design: `row` then has each one's. `smooth` spreads half a verdict over the
     outcomes, which keeps every fit finite.
@@ -96,12 +102,12 @@ def fit(
         outcome = (outcome * n + 0.25) / (n + 0.5)
     row = np.arange(n) if row is None else row
     seen, won = (np.bincount(row, weights, height).astype(np.float64) for weights in (None, outcome))
-    gram = _gram(design, seen)
-    sizes, axes = np.linalg.eigh(gram)
+    gram = gram or partial(_gram, design)
+    sizes, axes = np.linalg.eigh(whole := gram(seen))
     blind = axes[:, sizes <= 1e-11 * sizes.max()]
     # This keeps the information invertible: along what is blind, and slightly where a direction is predicted perfectly.
     padding = blind @ blind.T + 1e-9 * np.eye(width)
-    coef, fitted, loss, information = np.zeros(width), np.full(height, 0.5), n * log(2), gram / 4 + padding
+    coef, fitted, loss, information = np.zeros(width), np.full(height, 0.5), n * log(2), whole / 4 + padding
     for _ in range(MOST_STEPS):
         step = np.linalg.solve(information, design.T @ (won - seen * fitted))
         if np.abs(step).max() < 1e-8:
@@ -109,10 +115,10 @@ def fit(
         while (tried := _loss(log_odds := design @ (coef + step), won, seen)) > loss + 1e-9 * n:
             step /= 2
         coef, loss, fitted = coef + step, tried, expit(log_odds)
-        information = _gram(design, seen * fitted * (1 - fitted)) + padding
-    residual = sparse.csr_array((outcome - fitted[row], (item, row)), (n_items or int(item.max()) + 1, height))
+        information = gram(seen * fitted * (1 - fitted)) + padding
+    residual = sparse.coo_array((outcome - fitted[row], (item, row)), (n_items or int(item.max()) + 1, height))
     bread, items = np.linalg.inv(information) - blind @ blind.T, int(np.count_nonzero(np.bincount(item)))
-    return Fit(design, row, coef, fitted[row], bread, blind, residual @ design, items)
+    return Fit(design, row, coef, fitted[row], bread, blind, residual, items)
 
 
 def shared_rows(code: Ints, *terms: Floats) -> tuple[Ints, Ints]:
@@ -130,11 +136,8 @@ def shared_rows(code: Ints, *terms: Floats) -> tuple[Ints, Ints]:
     return one, row
 
 
-def _gram(design: Any, weight: Floats) -> Floats:
-    if not sparse.issparse(design):
-        return (design.T * weight) @ design
-    data = design.data * np.repeat(weight, np.diff(design.indptr))
-    return (design.T @ sparse.csr_array((data, design.indices, design.indptr), shape=design.shape)).toarray()
+def _gram(design: Floats, weight: Floats) -> Floats:
+    return (design.T * weight) @ design
 
 
 def _loss(log_odds: Floats, won: Floats, seen: Floats) -> float:

@@ -36,6 +36,7 @@ def corrected_mean(
     reliance = min(1.0, covariance / ((1 + n / rest) * float(predicted.var(ddof=1)))) if informs else 0.0
     correlation = covariance / float(y.std(ddof=1) * f.std(ddof=1)) if informs else 0.0
 
+    item = np.unique(item, return_inverse=True)[1]  # One contestant may have few of all the items.
     value, pull = 0.0, np.zeros(item.max() + 1)
     for rows, values in ((known, y - reliance * f), (~known, reliance * predicted[~known])):
         share = weight[rows] / weight[rows].sum()

@@ -19,12 +19,19 @@ def bradley_terry(
     a: Ints, b: Ints, a_wins: Floats, item: Ints, size: int, terms: Sequence[Floats] = (), *, smooth: bool = True
 ) -> logistic.Fit:
     """The coefficients are `size` strengths, then one for each of the further `terms`. A tie is a half."""
-    one, row = logistic.shared_rows(a * size + b, *terms)
-    n, width, a, b, terms = len(one), 2 + len(terms), a[one], b[one], [term[one] for term in terms]
-    values = np.column_stack([np.ones(n), -np.ones(n), *terms])
-    columns = np.column_stack([a, b, *(np.full(n, size + at) for at in range(len(terms)))])
+    one, row = logistic.shared_rows(pair := a * size + b, *terms)
+    n, width, pair = len(one), 2 + len(terms), pair[one]
+    values = np.column_stack([np.ones(n), -np.ones(n), *(term[one] for term in terms)])
+    columns = np.column_stack([a[one], b[one], *(np.full(n, size + at) for at in range(len(terms)))])
     design = sparse.csr_array((values.ravel(), columns.ravel(), np.arange(n + 1) * width), (n, size + len(terms)))
-    return logistic.fit(design, a_wins, item, row, smooth=smooth)
+
+    def gram(weight: Floats) -> Floats:
+        """Adding up each pair's weight is several times faster than a product of sparse arrays."""
+        met = np.bincount(pair, weight, size * size).reshape(size, size)
+        met, border = met + met.T, design.T @ (values[:, 2:] * weight[:, None])
+        return np.block([[np.diag(met.sum(axis=0)) - met, border[:size]], [border.T]])
+
+    return logistic.fit(design, a_wins, item, row, smooth=smooth, gram=gram)
 
 
 def groups(a: Ints, b: Ints, size: int, connection: Literal["weak", "strong"]) -> Ints:
