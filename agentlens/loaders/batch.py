@@ -125,16 +125,16 @@ class Batch:
         return replace(part, runs=pl.DataFrame(part.runs.to_dict() | where.to_dict()))
 
 
-def table_part(frame: pl.DataFrame, options: Options, key: int, origin: Origin) -> Part:
-    """A frame with one row a run. A column `_line` says where each row stood in its file."""
+def table_part(frame: pl.DataFrame, rows_before: int, options: Options, key: int, origin: Origin) -> Part:
+    """A block of a table with one row a run. A column `_line` says where each row stood in its file."""
     problems: list[dict[str, Any]] = []
-    lines = frame["_line"] if "_line" in frame.columns else range(1, frame.height + 1)
+    lines = frame["_line"] if "_line" in frame.columns else range(rows_before + 1, rows_before + frame.height + 1)
 
     def report(reason: str, row: int) -> None:
         problems.append(_problem(origin.source, lines[row], reason, origin.piece))
 
     runs = Part.of(tidy(frame.drop("_line", strict=False), options.columns, report)).runs.with_columns(
-        (pl.int_range(pl.len(), dtype=INT) + key).alias(KEY),
+        (pl.int_range(pl.len(), dtype=INT) + key + rows_before).alias(KEY),
         *(pl.lit(value, kind).alias(name) for (name, kind), value in zip(_ORIGIN.items(), origin, strict=True)),
         TOTAL_TOKENS,
     )

@@ -1,26 +1,23 @@
 """The cells of a table file, as people really save it."""
 
-import csv
-import io
 import os
-from collections import Counter
-from collections.abc import Iterator
-from itertools import islice, takewhile
+from collections.abc import Iterable, Iterator
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 import polars as pl
 
 from agentlens.errors import AgentlensError, MissingPathError
+from agentlens.loaders.blocks import LINE as LINE
+from agentlens.loaders.blocks import ROWS_AT_ONCE, Blocks, arrow_frames
 from agentlens.loaders.columns import is_ours
+from agentlens.loaders.delimited import FIRST_ROWS, text_rows
 from agentlens.tables.paths import as_path
-from agentlens.tables.schema import TEXT
 
 if TYPE_CHECKING:
     from agentlens.loaders.log import Log
 
-LINE = "_line"
 _TEXT_TABLES = (".csv", ".tsv", ".tab", ".psv")
-_FIRST_ROWS = 50
 
 
 def read_table(path: str | os.PathLike[str], encoding: str = "utf-8") -> pl.DataFrame:
@@ -32,7 +29,7 @@ def read_table(path: str | os.PathLike[str], encoding: str = "utf-8") -> pl.Data
         raise MissingPathError(f"There is no file {str(file)!r}.")
     log = Log(Unit((file,), file.parent, named=True), Options(encoding=encoding))
     try:
-        table = max((cells for _, cells in sheets(log)), key=len) if log.suffix == ".xlsx" else read_cells(log)
+        table = max((cells.whole() for _, cells in sheets(log)), key=len) if log.suffix == ".xlsx" else _whole(log)
     except (ValueError, pl.exceptions.PolarsError) as error:
         raise AgentlensError(f"{file.name}: {error}") from error
     if log.problems:
@@ -42,48 +39,31 @@ def read_table(path: str | os.PathLike[str], encoding: str = "utf-8") -> pl.Data
     return table if LINE in table.columns else table.with_row_index(LINE, 1)
 
 
-def read_cells(log: "Log") -> pl.DataFrame | None:
-    """None when the file is no table. Cells of a text file stay text, so that `007` is not `7`."""
+def _whole(log: "Log") -> pl.DataFrame | None:
+    return None if (cells := read_cells(log)) is None else cells.whole()
+
+
+def read_cells(log: "Log") -> Blocks | None:
+    """None when the file is no table."""
     if log.head.startswith(b"PAR1"):
-        return pl.read_parquet(io.BytesIO(log.data))
+        return _parquet(log)
     is_text = log.suffix in _TEXT_TABLES or (log.suffix == ".txt" and (log.unit.named or _opens_with_header(log)))
-    if not is_text or not log.head.strip():
-        return None
+    return Blocks.of(_under_header(text_rows(log), log)) if is_text and log.head.strip() else None
+
+
+def _parquet(log: "Log") -> Blocks:
+    """Polars would read a whole group of rows, which may be the whole file."""
+    from pyarrow import ArrowException, parquet
+
+    settings = {"buffer_size": 2**20, "pre_buffer": False, "arrow_extensions_enabled": False}
     try:
-        text = log.data.decode(log.options.encoding).removeprefix("\ufeff")
-    except UnicodeError as error:
-        raise ValueError(f'it is not {log.options.encoding} text. Name its encoding, such as encoding="gbk"') from error
-    text = text if "\n" in text else text.replace("\r", "\n")
-    separator, width = _separator(text)
-    *_, before, last = ("", *text.rsplit("\n", 2))
-    if '"' not in before + last and 0 < last.count(separator) < before.count(separator) == width - 1:
-        log.problem("the last row has too few cells and no line end, so it may be cut off", text.count("\n") + 1)
-    # One column more than the first rows have shows a later row with too many cells.
-    schema = {str(number): TEXT for number in range(width + 1)}
-    padded = (separator * width + "\n" + text).encode()
-    try:
-        rows = pl.read_csv(padded, has_header=False, separator=separator, schema=schema, truncate_ragged_lines=True)
-    except pl.exceptions.ComputeError:  # Polars refuses the whole file for one stray quote.
-        rows = pl.DataFrame(
-            [[None] * len(schema), *_loose_rows(text, separator, len(schema), log)], schema, orient="row"
-        )
-    return _under_header(rows.with_row_index(LINE), log)
+        with log.on_disk() as path, parquet.ParquetFile(path, **settings) as file:
+            return Blocks.of(arrow_frames(file.iter_batches(ROWS_AT_ONCE, use_threads=False), file.schema_arrow))
+    except ArrowException as error:
+        raise ValueError(f"the Parquet file cannot be read: {error}") from error
 
 
-def _loose_rows(text: str, separator: str, width: int, log: "Log") -> Iterator[list[str | None]]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=True)
-    while True:
-        try:
-            row: list[str | None] = [*next(reader)]
-        except StopIteration:
-            return
-        except csv.Error as error:
-            log.problem(f"the row is cut off, or its quotes do not match: {error}", reader.line_num)
-            row = []
-        yield (row + [None] * width)[:width]
-
-
-def sheets(log: "Log") -> Iterator[tuple[str, pl.DataFrame]]:
+def sheets(log: "Log") -> Iterator[tuple[str, Blocks]]:
     """Each sheet of a workbook that holds a table."""
     import fastexcel
 
@@ -92,7 +72,7 @@ def sheets(log: "Log") -> Iterator[tuple[str, pl.DataFrame]]:
         for name in book.sheet_names:
             rows = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
             if rows.height:
-                yield name, _under_header(rows.with_row_index(LINE, 1), log)
+                yield name, Blocks.of(_under_header([rows.with_row_index(LINE, 1)], log))
     except fastexcel.FastExcelError as error:
         raise ValueError(f"the workbook cannot be read: {error}") from error
 
@@ -103,29 +83,22 @@ def _opens_with_header(log: "Log") -> bool:
     return sum(is_ours(cell, log.options.columns) for cell in cells) > 1
 
 
-def _separator(text: str) -> tuple[str, int]:
-    """The separator that cuts the most of the first rows into equally many cells, and the widest such row."""
-
-    def widths(separator: str) -> list[int]:
-        start = io.StringIO(text[: csv.field_size_limit()], newline="")
-        return [len(row) for row in islice(csv.reader(start, delimiter=separator), _FIRST_ROWS)]
-
-    def fit(separator: str) -> tuple[int, int]:
-        counts = Counter(width for width in widths(separator) if width > 1)
-        return max(((rows, width) for width, rows in counts.items()), default=(0, 0))
-
-    separator = max(",;\t|", key=fit)
-    return separator, max(widths(separator), default=1)
-
-
-def _under_header(rows: pl.DataFrame, log: "Log") -> pl.DataFrame:
+def _under_header(blocks: Iterable[pl.DataFrame], log: "Log") -> Iterator[pl.DataFrame]:
     """Drop empty rows and whatever stands above the header, and name the columns by it."""
-    cells = pl.exclude(LINE)
-    rows = rows.with_columns(cells.str.strip_chars().replace("", None)).filter(pl.any_horizontal(cells.is_not_null()))
-    if rows.is_empty():
-        return rows.select(LINE)
-    at = _header_row(rows.drop(LINE).head(_FIRST_ROWS).rows(), log)
-    header, body = rows.drop(LINE).row(at, named=True), rows.slice(at + 1)
+    cells, header = pl.exclude(LINE), None
+    for block in blocks:
+        rows = block.with_columns(cells.str.strip_chars().replace("", None))
+        rows = rows.filter(pl.any_horizontal(cells.is_not_null()))
+        if header is None and rows.height:
+            at = _header_row(rows.drop(LINE).head(FIRST_ROWS).rows(), log)
+            header, rows = rows.drop(LINE).row(at, named=True), rows.slice(at + 1)
+        if header:
+            yield _named(rows, header, log)
+    if header is None:
+        yield pl.DataFrame(schema={LINE: pl.UInt32})
+
+
+def _named(body: pl.DataFrame, header: dict[str, str | None], log: "Log") -> pl.DataFrame:
     names = _column_names(header, body)
     beyond = list(takewhile(lambda column: not header[column], reversed(header)))
     overflows = pl.any_horizontal(pl.col(beyond).is_not_null()) if beyond else pl.lit(False)

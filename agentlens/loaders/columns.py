@@ -9,6 +9,7 @@ import polars as pl
 
 from agentlens.errors import AgentlensError, unknown
 from agentlens.loaders import spelling
+from agentlens.loaders.blocks import anywhere
 from agentlens.loaders.plain import ending, is_error
 from agentlens.tables.schema import BOOL, FLOAT, INT, RUNS, RUNS_INTERNAL, STATUSES, TEXT, TIME
 
@@ -165,21 +166,22 @@ def _with_other_spellings(frame: pl.DataFrame) -> pl.DataFrame:
     for name in frame.columns:
         bare = _bare(name.removeprefix("log_"))
         ours = _MEANINGS.get(bare)
-        if ours not in frame.columns or ours in (name, "duration") or not frame[ours].has_nulls():
+        if ours not in frame.columns or ours in (name, "duration"):
             continue
-        if not (frame[ours].is_not_null() & frame[name].is_not_null()).any():
+        has_both = anywhere((ours, name), (frame[ours].is_not_null() & frame[name].is_not_null()).any())
+        if frame[ours].has_nulls() and not has_both:
             frame = frame.with_columns(_as_text(frame[ours]).fill_null(_as_text(frame[name])))
     return frame
 
 
 def _with_implied_success(frame: pl.DataFrame, is_reward: bool) -> pl.DataFrame:
     """A reward of 1 is a success by convention, and so is `passed`. A score on an unknown scale says nothing."""
-    if is_reward and not (frame["score"] > 1 + 1e-6).any():
+    if is_reward and not anywhere("a reward is above 1", (frame["score"] > 1 + 1e-6).any()):
         return frame.with_columns(success=pl.col("score") >= 1 - 1e-6)
     for name in VERDICT_HOLDERS:
         if frame.schema.get(name) == TEXT:
             success = frame[name].str.to_lowercase().replace_strict(_VERDICTS, default=None, return_dtype=BOOL)
-            if success.any() or (success.count() and name != "status"):
+            if anywhere((name, "holds verdicts"), success.any() or (success.count() and name != "status")):
                 return frame.with_columns(success=success)
     return frame
 
@@ -189,7 +191,7 @@ def _with_status(frame: pl.DataFrame) -> pl.DataFrame:
     if "status" in frame.columns:
         words = frame["status"].str.to_lowercase().str.replace_all(r"[\s-]", "_")
         status = words.replace_strict(_STATUS, default=None, return_dtype=TEXT)
-        kept = {"log_status": frame["status"]} if status.count() < words.count() else {}
+        kept = {"log_status": frame["status"]} if anywhere("other statuses", status.count() < words.count()) else {}
         undecided = pl.col("success").is_null() if "success" in frame.columns else pl.lit(True)
         failed = pl.when(undecided & words.is_in(["failed", "failure"])).then(pl.lit("agent_error"))
         frame = frame.with_columns(status=pl.coalesce(status, failed), **kept)

@@ -1,16 +1,16 @@
 """The tables of a SQLite or DuckDB file, which is opened for reading only."""
 
+import sys
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from contextlib import closing
+from typing import Any
 
-import polars as pl
-
+from agentlens.loaders.blocks import ROWS_AT_ONCE, Blocks, arrow_frames, joined
 from agentlens.loaders.frames import frame_of
 from agentlens.loaders.log import Log
-from agentlens.tables.paths import is_local
 
+# Without a limit, DuckDB would keep the whole file in its cache.
+_DUCKDB: dict[str, Any] = {"enable_external_access": False, "memory_limit": "256MB", "temp_directory": ""}
 _SQLITE = b"SQLite format 3\0"
 
 
@@ -18,46 +18,42 @@ def is_database(log: Log) -> bool:
     return log.head.startswith(_SQLITE) or log.head[8:12] == b"DUCK"
 
 
-def tables_in(log: Log) -> Iterator[tuple[str, pl.DataFrame]]:
+def tables_in(log: Log) -> Iterator[tuple[str, Blocks]]:
     return _sqlite(log) if log.head.startswith(_SQLITE) else _duckdb(log)
 
 
-def _sqlite(log: Log) -> Iterator[tuple[str, pl.DataFrame]]:
+def _sqlite(log: Log) -> Iterator[tuple[str, Blocks]]:
     """Stored tables only: a view or a virtual table is code."""
     import sqlite3
 
     listing = "select name from sqlite_master where type = 'table' and rootpage > 0 order by name"
-    with _on_disk(log) as path, closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as database:
+    with log.on_disk() as path, closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as database:
         database.row_factory = sqlite3.Row
         try:
             for (name,) in database.execute(listing).fetchall():
-                yield name, frame_of(list(map(dict, database.execute(f"select * from {_quoted(name)}"))))
+                rows = map(dict, database.execute(f"select * from {_quoted(name)}"))
+                yield name, Blocks.of(map(frame_of, joined(rows, _row_size)))
         except sqlite3.Error as error:
             raise ValueError(f"the database cannot be read: {error}") from error
 
 
-def _duckdb(log: Log) -> Iterator[tuple[str, pl.DataFrame]]:
+def _row_size(row: dict[str, Any]) -> int:
+    return sum(map(sys.getsizeof, row.values()))
+
+
+def _duckdb(log: Log) -> Iterator[tuple[str, Blocks]]:
     import duckdb
 
     try:
-        with _on_disk(log) as path, duckdb.connect(path, True, {"enable_external_access": False}) as database:
+        with log.on_disk() as path, duckdb.connect(path, True, _DUCKDB) as database:
             database.execute("set TimeZone = 'UTC'")
             for schema, name in database.sql(
                 "select schema_name, table_name from duckdb_tables() order by all"
             ).fetchall():
-                yield name, database.sql(f"from {_quoted(schema)}.{_quoted(name)}").pl()
+                batches = database.sql(f"from {_quoted(schema)}.{_quoted(name)}").to_arrow_reader(ROWS_AT_ONCE)
+                yield name, Blocks.of(arrow_frames(batches, batches.schema))
     except duckdb.Error as error:
         raise ValueError(f"the database cannot be read: {error}") from error
-
-
-@contextmanager
-def _on_disk(log: Log) -> Iterator[Path]:
-    if is_local(log.path) and not log.packing:
-        yield log.path
-        return
-    with TemporaryDirectory() as folder:
-        Path(folder, "log.db").write_bytes(log.data)
-        yield Path(folder, "log.db")
 
 
 def _quoted(name: str) -> str:

@@ -6,9 +6,10 @@ import io
 import math
 import os
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import IO, Any, cast
 
 from agentlens.tables.paths import is_local
@@ -98,7 +99,7 @@ class File:
 
     def lines(self, start: int = 0, end: int | None = None, number: int = 1) -> Iterator[tuple[int, bytes | None]]:
         """The numbered lines that start in a range of bytes, without blank ones. One past the limit is None."""
-        most = max(MAX_RECORD_BYTES, self.path.stat().st_size * MAX_EXPANSION) if self.packing else math.inf
+        most = self._most_bytes if self.packing else math.inf
         with self.open() as file:
             if position := start:
                 file.seek(start)
@@ -112,7 +113,27 @@ class File:
                     yield number, line if position else line.removeprefix(codecs.BOM_UTF8)
                 position, number = position + size, number + 1
                 if position > most:
-                    raise ValueError(f"it unpacks to more than the limit of {MAX_EXPANSION:,} times its size")
+                    self.check_unpacked(position)
+
+    def check_unpacked(self, size: int) -> None:
+        if self.packing and size > self._most_bytes:
+            raise ValueError(f"it unpacks to more than the limit of {MAX_EXPANSION:,} times its size")
+
+    @contextmanager
+    def on_disk(self) -> Iterator[Path]:
+        """A local path to the unpacked bytes, for a library that reads them in its own order."""
+        if is_local(self.path) and not self.packing:
+            yield self.path
+            return
+        with TemporaryDirectory() as folder:
+            with self.open() as file, Path(folder, "log").open("wb") as copy:
+                while copy.write(file.read(2**20)):
+                    self.check_unpacked(copy.tell())
+            yield Path(folder, "log")
+
+    @cached_property
+    def _most_bytes(self) -> int:
+        return max(MAX_RECORD_BYTES, self.path.stat().st_size * MAX_EXPANSION)
 
     def _is_wide_json(self) -> bool:
         """JSON is UTF-8 whatever the tables beside it are, unless it is UTF-16 or UTF-32."""

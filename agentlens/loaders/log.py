@@ -17,6 +17,7 @@ from msgspec import DecodeError, Raw, ValidationError
 from msgspec.json import Decoder
 
 from agentlens.errors import AgentlensError, unknown
+from agentlens.loaders.blocks import LINE, Blocks
 from agentlens.loaders.decoding import Bytes, as_text, decode
 from agentlens.loaders.file import HEAD_BYTES, TOO_LARGE, File
 from agentlens.loaders.run import Run
@@ -79,12 +80,12 @@ class Log(File):
     @classmethod
     def of_frame(cls, frame: pl.DataFrame, name: str, options: Options) -> "Log":
         """A frame in memory, to be detected and read like a table file."""
-        return cls(Unit((Path(name),), Path(name), named=True), options).holding(table=frame)
+        return cls(Unit((Path(name),), Path(name), named=True), options).holding(Blocks.of([frame]))
 
-    def holding(self, table: pl.DataFrame | None = None, records: Sequence[Bytes] = ()) -> "Log":
+    def holding(self, blocks: Blocks | None = None, records: Sequence[Bytes] = ()) -> "Log":
         """Stand for a table or for JSON records that were found inside the file, in place of its bytes."""
         data = b"[" + b",".join(records) + b"]" if records else b""
-        vars(self).update(head=data[:HEAD_BYTES], data=data, table=table, is_json=bool(records), is_lines=False)
+        vars(self).update(head=data[:HEAD_BYTES], data=data, blocks=blocks, is_json=bool(records), is_lines=False)
         return self
 
     @property
@@ -164,7 +165,7 @@ class Log(File):
     @property
     def fields(self) -> list[str]:
         """A table's headers, or the first record's fields."""
-        return list(self.first) if self.table is None else [name for name in self.table.columns if name != "_line"]
+        return list(self.first) if self.blocks is None else [name for name in self.blocks.columns if name != LINE]
 
     def has(self, *keys: str) -> bool:
         """Whether the first record has all these fields."""
@@ -183,9 +184,8 @@ class Log(File):
 
     def records(self) -> Iterator[tuple[int, Bytes]]:
         """Each line of JSON Lines, each item of an array, each row of a table, or the one document, from 1."""
-        if not self.is_json and self.table is not None:
-            rows = enumerate(self.table.iter_rows(named=True), 1)
-            return ((row.pop("_line", number), str(as_text(row)).encode()) for number, row in rows)
+        if not self.is_json and self.blocks is not None:
+            return ((line, str(as_text(row)).encode()) for line, row in self.blocks.rows())
         return self._lines(self.unit) if self.is_lines else enumerate(self._items, 1)
 
     def each(self, read: Callable[[Any], Run | Iterable[Run] | None], kind: Any = Any) -> Iterator[Run]:
@@ -232,6 +232,11 @@ class Log(File):
 
     @cached_property
     def table(self) -> pl.DataFrame | None:
+        """All the blocks in memory. For side files only: a log may be of any size."""
+        return None if self.blocks is None else self.blocks.whole()
+
+    @cached_property
+    def blocks(self) -> Blocks | None:
         """The cells of a CSV, Parquet or other table file, under the file's own headers."""
         from agentlens.loaders.cells import read_cells
 

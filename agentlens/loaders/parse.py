@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from hashlib import blake2b
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from zstandard import ZstdError
 
 from agentlens.errors import AgentlensError
 from agentlens.loaders.batch import Batch, Origin, table_part
+from agentlens.loaders.blocks import Blocks
 from agentlens.loaders.builder import Part
 from agentlens.loaders.log import BAD_RECORD, Log, Options
 from agentlens.loaders.ranges import Piece, anchored
@@ -81,11 +83,11 @@ def _fill(batch: Batch, log: Log, key: int, source: str, fallback: Format | None
                 log.problem(why_unknown(log))
             return
         origin, made = Origin(format.name, source, log.unit.label, key), format.read(log)
-        items: Iterable[Run | pl.DataFrame] = [made] if isinstance(made, pl.DataFrame) else made
+        items: Iterable[Run | Blocks] = [made] if isinstance(made, Blocks) else made
         for run_key, item in enumerate(items, key):
-            if isinstance(item, pl.DataFrame):
+            if isinstance(item, Blocks):
                 yield from batch.flush()
-                yield table_part(item, log.options, run_key, origin)
+                yield from item.settled(partial(table_part, options=log.options, key=run_key, origin=origin))
             elif batch.add(item, run_key, origin):
                 yield from batch.flush()
     except AgentlensError as error:

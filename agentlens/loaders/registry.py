@@ -8,9 +8,8 @@ from importlib import import_module
 from importlib.metadata import entry_points
 from pathlib import Path
 
-import polars as pl
-
 from agentlens.errors import unknown
+from agentlens.loaders.blocks import Blocks
 from agentlens.loaders.log import Log
 from agentlens.loaders.run import Run
 
@@ -22,8 +21,8 @@ Gather = Callable[[Sequence[Path]], Iterable[Sequence[Path]]]
 class Format:
     name: str
     detect: Callable[[Log], bool]
-    # A frame has one row a run, under its own headers. Only the last item can be one.
-    read: Callable[[Log], Iterable[Run | pl.DataFrame] | pl.DataFrame]
+    # A table has one row a run, under its own headers. Only the last item can be one.
+    read: Callable[[Log], Iterable[Run | Blocks] | Blocks]
     gather: Gather | None = None
     by_line: bool = False  # Each line of JSON Lines stands alone, so a large file can be split.
     priority: int = 0  # Higher is asked first. General shapes are below zero.

@@ -16,6 +16,7 @@ from agentlens.errors import AgentlensError
 T = TypeVar("T")
 
 HELD_BYTES = 2**25
+_PAGE_BYTES = 2**16  # Of a backlog, read back at once.
 _OBJECT_BYTES = 300  # What even the shortest record costs as Python objects.
 
 
@@ -79,7 +80,7 @@ class Backlog(Generic[T]):
 
     def append(self, item: T, size: int = 0) -> None:
         self._length, self._size = self._length + 1, self._size + size + _OBJECT_BYTES
-        self._pages.add(self._size >> 20, [item], size)
+        self._pages.add(self._size // _PAGE_BYTES, [item], size)
 
     def __len__(self) -> int:
         return self._length

@@ -5,6 +5,7 @@ from typing import Literal
 import polars as pl
 
 from agentlens.errors import AgentlensError
+from agentlens.loaders.blocks import anywhere, everywhere, first
 from agentlens.tables.schema import BOOL, FLOAT, INT, TEXT, TIME
 
 BLANKS = ["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", "\\n", "<na>"]
@@ -29,7 +30,7 @@ def truth(text: pl.Series) -> pl.Series:
 
 def name(text: pl.Series) -> pl.Series:
     """Ids and labels, with accents in one form and without the `.0` that pandas gives to whole numbers."""
-    if text.str.ends_with(".0").all() and text.name in ("task_id", "run_id"):
+    if text.name in ("task_id", "run_id") and everywhere((text.name, "ends in .0"), text.str.ends_with(".0").all()):
         text = text.str.replace(r"^(\d+)\.0$", "$1")
     return _normal(text, "NFC")
 
@@ -51,7 +52,8 @@ def looks_numeric(text: pl.Series) -> bool:
     """Whether a label's cells are all numbers. With a leading zero they are codes, such as `007`."""
     cells = text.unique()
     cells = bare_number(cells.filter(~is_blank(cells)))
-    return len(cells) > 0 and (cells.str.contains(_NUMBER) & ~cells.str.contains(r"^0\d|^\d{16}|\..*\.\d{0,2}$")).all()
+    is_number = cells.str.contains(_NUMBER) & ~cells.str.contains(r"^0\d|^\d{16}|\..*\.\d{0,2}$")
+    return anywhere((text.name, "is filled"), len(cells)) and everywhere((text.name, "looks numeric"), is_number.all())
 
 
 def decimal_mark(columns: list[pl.Series], counts: list[str]) -> str | None:
@@ -62,12 +64,16 @@ def decimal_mark(columns: list[pl.Series], counts: list[str]) -> str | None:
             cells = column.filter(column.str.contains(mark, literal=True) & column.str.contains(_NUMBER))
             is_grouped = cells.str.contains(rf"^[-+]?[1-9]\d{{0,2}}(?:[{mark}]\d{{3}})+(?:[{other}]\d+)?$")
             is_unsure = is_grouped & (cells.str.count_matches(r"[.,]") == 1)
-            if not is_grouped.all() and not cells.str.contains(rf"[{mark}].*[{other}]").any():
+            ungrouped = anywhere((column.name, mark, "ungrouped"), not is_grouped.all())
+            before_other = anywhere((column.name, mark, "before"), cells.str.contains(rf"[{mark}].*[{other}]").any())
+            grouped = anywhere((column.name, mark, "grouped"), (is_grouped & ~is_unsure).any())
+            unsure = first((column.name, mark, "unsure"), next(iter(cells.filter(is_unsure).head(1)), None))
+            if ungrouped and not before_other:
                 proofs.add(mark)
-            elif (is_grouped & ~is_unsure).any() or (column.name in counts and is_unsure.any()):
+            elif grouped or (column.name in counts and unsure):
                 proofs.add(other)
-            elif mark == "," and is_unsure.any():
-                doubtful = (column.name, cells.filter(is_unsure)[0])
+            elif mark == "," and unsure:
+                doubtful = (column.name, unsure)
     if len(proofs) == 1:
         return proofs.pop()
     if proofs or doubtful:
@@ -113,13 +119,16 @@ def _spelled(text: pl.Series, day_first: bool | None) -> pl.Series:
 
     text = text.str.replace(r"^(\d{4})年(\d+)月(\d+)日", "$1-$2-$3 ")
     parts = text.str.extract_groups(_DAY_AND_MONTH).struct.unnest().cast(INT).drop_nulls()
-    if day_first is None and parts.height:
-        day_first = (parts[:, 0] > 12).any() or text.str.contains(r"^\d{1,2}\.").all()
-        if day_first == (parts[:, 1] > 12).any() and (parts[:, 0] != parts[:, 1]).any():
+    has_dots = everywhere((text.name, "has dots"), text.str.contains(r"^\d{1,2}\.").all())
+    has_parts = anywhere((text.name, "has day and month"), parts.height)
+    if day_first is None and has_parts:
+        is_day = [anywhere((text.name, at, "is above 12"), (parts[:, at] > 12).any()) for at in (0, 1)]
+        day_first = is_day[0] or has_dots
+        if anywhere((text.name, "day and month differ"), (parts[:, 0] != parts[:, 1]).any()) and day_first == is_day[1]:
             raise AgentlensError(
                 f"In {text.name}, {text[0]!r} does not say which is the day. Pass day_first=True or day_first=False."
             )
     times = pd.to_datetime(
-        text.cast(TEXT).to_list(), format="mixed", dayfirst=bool(day_first and parts.height), utc=True, errors="coerce"
+        text.cast(TEXT).to_list(), format="mixed", dayfirst=bool(day_first and has_parts), utc=True, errors="coerce"
     )
     return pl.Series(times).cast(TIME)

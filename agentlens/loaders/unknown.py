@@ -25,12 +25,12 @@ def could_be_log(log: Log) -> bool:
         return log.suffix in (*_JSON, ".csv", ".tsv", ".parquet")
     if log.suffix in _JSON and not log.first:
         return _json_error(log) is not None or bool(_CONVERSATION.search(log.head))
-    if log.table is not None and is_totals(log):
+    if log.blocks is not None and is_totals(log):
         return False
     names = " ".join(log.fields).lower()
     if _LOG_WORDS.search(names) or _TASK_WORDS.search(names):
         return bool(_LOG_WORDS.search(names))
-    if log.table is not None:
+    if log.blocks is not None:
         return any(_holds_verdicts(log, name) for name in log.fields)
     is_many = log.is_lines and len(list(islice(log.records(), 2))) > 1
     return bool(log.first and (is_many or _CONVERSATION.search(log.head)))
@@ -50,8 +50,8 @@ def why_unknown(log: Log) -> str:
 
 
 def _holds_verdicts(log: Log, name: str) -> bool:
-    assert log.table is not None
-    cells = log.table[name].drop_nulls().head(100)
+    assert log.blocks is not None
+    cells = log.blocks.first[name].drop_nulls().head(100)
     return len(cells) > 1 and not cells.dtype.is_nested() and not spelling.truth(cells.cast(TEXT)).has_nulls()
 
 

@@ -7,10 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import polars as pl
 from msgspec import Raw, Struct
 from msgspec.json import encode
 
+from agentlens.loaders.blocks import Blocks
 from agentlens.loaders.columns import names_a_result
 from agentlens.loaders.decoding import as_text, decode
 from agentlens.loaders.dialects import messages_of
@@ -43,8 +43,8 @@ class _Response(Message):
 def detect(log: Log) -> bool:
     if is_bare(log) or log.has("choices", "usage") or log.peek("object") == "response":
         return True
-    if log.table is not None:
-        return _conversation_column(log.table, log) is not None
+    if log.blocks is not None:
+        return _conversation_column(log.blocks, log) is not None
     if log.is_lines and log.head.startswith(b"[{"):  # Each line is a conversation with nothing around it.
         return bool(_SPEAKER.search(log.head))
     record = next((inner for key in _REQUESTS if (inner := log.peek(key, Record))), log.first)
@@ -55,8 +55,8 @@ def detect(log: Log) -> bool:
 
 
 def read(log: Log) -> Iterator[Run]:
-    if log.table is not None:
-        yield from _read_rows(log.table, log)
+    if log.blocks is not None:
+        yield from _read_rows(log.blocks, log)
     elif is_bare(log):
         yield _read_bare(log)
     elif log.companions:
@@ -94,20 +94,20 @@ def _read_bare(log: Log) -> Run:
     return run
 
 
-def _conversation_column(table: pl.DataFrame, log: Log) -> str | None:
+def _conversation_column(table: Blocks, log: Log) -> str | None:
     """A column of conversations, as JSON text or as lists. One that is called `history` may hold anything."""
     for name in (*_chosen(log), *_CONVERSATIONS):
         if name in table.columns and name != "input":
-            first = as_text(next(iter(table[name].drop_nulls().head(1).to_list()), "")) or ""
+            cells = (cell for block in table for cell in block[name].drop_nulls().head(1).to_list())
+            first = as_text(next(cells, "")) or ""
             if name in _chosen(log) or (first.lstrip().startswith("[") and (name == "messages" or "role" in first)):
                 return name
     return None
 
 
-def _read_rows(table: pl.DataFrame, log: Log) -> Iterator[Run]:
+def _read_rows(table: Blocks, log: Log) -> Iterator[Run]:
     key = _conversation_column(table, log)
-    for number, row in enumerate(table.iter_rows(named=True), 1):
-        line = row.pop("_line", number)
+    for line, row in table.rows():
         with log.guard(line):
             conversation = _from_text(as_text(row.pop(key or "messages")) or "")
             run = _read_record(decode(str(as_text(row)).encode(), Record) | {"messages": conversation}, log)

@@ -7,6 +7,7 @@ from dataclasses import replace
 import polars as pl
 
 from agentlens.loaders import registry
+from agentlens.loaders.blocks import Blocks
 from agentlens.loaders.cells import sheets
 from agentlens.loaders.columns import our_names
 from agentlens.loaders.databases import is_database, tables_in
@@ -22,13 +23,13 @@ def detect(log: Log) -> bool:
     return any(registry.first_fit(inner, but=FORMAT) for _, inner in _contents(log))
 
 
-def read(log: Log) -> Iterator[Run | pl.DataFrame]:
-    tables: dict[str, pl.DataFrame] = {}
+def read(log: Log) -> Iterator[Run | Blocks]:
+    tables: dict[str, Blocks] = {}
     found = False
     for name, inner in _contents(log):
         if format := registry.first_fit(inner, but=FORMAT):
             found, made = True, format.read(inner)
-            if isinstance(made, pl.DataFrame):
+            if isinstance(made, Blocks):
                 tables[name] = made
             else:
                 yield from made
@@ -44,24 +45,27 @@ def _contents(log: Log) -> Iterator[tuple[str, Log]]:
 
     if not log.is_json:
         tables = tables_in(log) if is_database(log) else _workbook(log)
-        yield from ((name, inner().holding(table=table)) for name, table in tables)
+        yield from ((name, inner().holding(table)) for name, table in tables)
     elif records := records_inside(log):
         yield "", inner().holding(records=records)
 
 
-def _stacked(tables: dict[str, pl.DataFrame], log: Log) -> pl.DataFrame:
-    """Sheets that name no agent are an agent each."""
+def _stacked(tables: dict[str, Blocks], log: Log) -> Blocks:
     if len(tables) == 1:
         return next(iter(tables.values()))
-    frames = []
-    for name, table in tables.items():
-        names = our_names(table.columns, log.options.columns)
-        is_named = {"agent", "model"} & set(names.values())
-        frames.append(table.rename(names).with_columns([] if is_named else pl.lit(name).alias("agent")))
-    return pl.concat(frames, how="diagonal_relaxed")
+    empty = [_with_agent(table.first.clear(), name, log) for name, table in tables.items()]
+    blocks = (_with_agent(block, name, log) for name, table in tables.items() for block in table)
+    return Blocks.of(pl.concat([*empty, block], how="diagonal_relaxed") for block in blocks)
 
 
-def _workbook(log: Log) -> Iterator[tuple[str, pl.DataFrame]]:
+def _with_agent(table: pl.DataFrame, name: str, log: Log) -> pl.DataFrame:
+    """Sheets that name no agent are an agent each."""
+    names = our_names(table.columns, log.options.columns)
+    is_named = {"agent", "model"} & set(names.values())
+    return table.rename(names).with_columns([] if is_named else pl.lit(name).alias("agent"))
+
+
+def _workbook(log: Log) -> Iterator[tuple[str, Blocks]]:
     with log.open() as file:
         if sum(member.file_size for member in zipfile.ZipFile(file).infolist()) > MAX_RECORD_BYTES:
             raise ValueError(f"it unpacks to more than the limit of {MAX_RECORD_BYTES // 2**20:,} MiB")

@@ -1,11 +1,13 @@
 """In-house event streams: one event a line or row, with conversations interleaved in time."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import polars as pl
 
 from agentlens.loaders import spelling
+from agentlens.loaders.blocks import LINE, Blocks, size_of
 from agentlens.loaders.columns import snake_case
 from agentlens.loaders.decoding import as_text, decode, timestamp
 from agentlens.loaders.harness import add_error
@@ -53,10 +55,7 @@ def _names(headers: list[str], log: Log) -> dict[str, str]:
 
 
 def _events(log: Log) -> Iterator[tuple[int, Event]]:
-    if log.table is None:
-        rows = log.decoded(Event)
-    else:
-        rows = ((row.pop("_line", n), row) for n, row in enumerate(_typed(log.table, log).iter_rows(named=True), 1))
+    rows = log.decoded(Event) if log.blocks is None else _rows(log.blocks, log)
     names: dict[str, str] = {}
     for line, row in rows:
         if not row.keys() <= names.keys():
@@ -64,7 +63,15 @@ def _events(log: Log) -> Iterator[tuple[int, Event]]:
         yield line, {names[key]: value for key, value in row.items()}
 
 
-def _typed(table: pl.DataFrame, log: Log) -> pl.DataFrame:
+def _rows(blocks: Blocks, log: Log) -> Iterator[tuple[int, Event]]:
+    for table, unread in blocks.settled(partial(_typed, log=log)):
+        for reason, line in unread:
+            log.problem(reason, line)
+        log.record_size = size_of(table) // max(table.height, 1)
+        yield from ((row.pop(LINE), row) for row in table.iter_rows(named=True))
+
+
+def _typed(table: pl.DataFrame, rows_before: int, log: Log) -> tuple[pl.DataFrame, list[tuple[str, int]]]:
     """Read numbers and times by the table's own spelling. A cell that cannot be read leaves its event whole."""
     text = {ours: table[name] for name, ours in _names(table.columns, log).items() if table[name].dtype == pl.String}
     cells = {
@@ -74,11 +81,13 @@ def _typed(table: pl.DataFrame, log: Log) -> pl.DataFrame:
     decimal = log.options.decimal or spelling.decimal_mark(list(cells.values()), counts)
     typed = [spelling.number(column, decimal) for column in cells.values()]
     typed += [spelling.moment(text["ts"], log.options.day_first)] if "ts" in text else []
-    for values in typed:
-        for row in (values.is_null() & ~spelling.is_blank(table[values.name])).arg_true():
-            line = table["_line"][row] if "_line" in table.columns else row + 1
-            log.problem(f"{values.name} cannot be {table[values.name][row][:80]!r}; it is left unknown", line)
-    return table.with_columns(typed)
+    table = table if LINE in table.columns else table.with_row_index(LINE, rows_before + 1)
+    unread = [
+        (f"{values.name} cannot be {table[values.name][row][:80]!r}; it is left unknown", table[LINE][row])
+        for values in typed
+        for row in (values.is_null() & ~spelling.is_blank(table[values.name])).arg_true()
+    ]
+    return table.with_columns(typed), unread
 
 
 def _add_event(run: Run, event: Event, is_last: bool) -> None:

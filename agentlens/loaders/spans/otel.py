@@ -88,7 +88,7 @@ def holds_spans(log: Log) -> bool:
         return b'pans"' in log.head
     if names & _HOLDERS and not _is_span(names):
         is_wrapper = "spans" in names or len(names) <= 5
-        return is_wrapper and log.table is None and any(mark in log.head for mark in _SPAN_MARKS)
+        return is_wrapper and log.blocks is None and any(mark in log.head for mark in _SPAN_MARKS)
     return _is_span(names)
 
 
@@ -111,7 +111,7 @@ def _is_span(fields: frozenset[str]) -> bool:
 
 
 def _add_record(traces: Traces, record: Bytes, log: Log) -> None:
-    if log.table is not None or _WRAPPERS.isdisjoint(log.first):
+    if log.blocks is not None or _WRAPPERS.isdisjoint(log.first):
         _add_flat(traces, decode(record, dict[str, Any]), log)
     else:
         _add_export(traces, record, log)

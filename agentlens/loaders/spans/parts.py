@@ -2,14 +2,18 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from operator import ior
 from pathlib import Path
 
 from agentlens.loaders.file import HEAD_BYTES
 from agentlens.loaders.log import Log, Options, Unit
 from agentlens.loaders.registry import Format, first_fit
+from agentlens.loaders.shelf import Shelf
 from agentlens.loaders.siblings import siblings
+
+Link = frozenset[int]  # The numbers of the files that hold one id.
 
 _TRACE_ID = re.compile(rb'race_?[iI][dD]" ?: ?"?([\w+/=-]+)')
 _TRACE_RECORD = re.compile(rb'"id" ?: ?"([\w-]+)"')
@@ -21,7 +25,7 @@ _CHUNK = 2**20
 def gather(files: Sequence[Path]) -> Iterator[list[Path]]:
     """Every tracing format's `gather`. Only the few files that share an id are parsed, to learn their format."""
     for logs in siblings(files, _MARKS, _is_worth_searching):
-        ids = {log.path: _trace_ids(log) for log in logs}
+        ids = _shared_ids(logs)
         for group in _linked(dict(ids)):
             formats = {path: found for path in group if (found := _format(Log(Unit((path,), path.parent), Options())))}
             for read in dict.fromkeys(format.read for format in formats.values()):
@@ -42,28 +46,42 @@ def _format(log: Log) -> Format | None:
     return None
 
 
-def _trace_ids(log: Log) -> set[bytes]:
+def _shared_ids(logs: Iterable[Log]) -> dict[Path, set[Link]]:
+    """For each file, the sets of files with which it shares an id. Those are few, however many the ids are."""
+    holders, paths = Shelf[set[int]](ior), list[Path]()
+    for number, log in enumerate(logs):
+        paths.append(log.path)
+        for trace_id in _trace_ids(log):
+            holders.add(trace_id, {number})
+    links: dict[Path, set[Link]] = {path: set() for path in paths}
+    for link in {frozenset(numbers) for _, numbers in holders.items() if len(numbers) > 1}:
+        for number in link:
+            links[paths[number]].add(link)
+    return links
+
+
+def _trace_ids(log: Log) -> Iterator[bytes]:
     """Found without parsing. An id too many only makes a group larger than it need be."""
-    found: set[bytes] = set()
     with suppress(Exception):
-        if log.table is not None:
+        if log.blocks is not None:
             name = next(name for name in log.fields if name.lower().replace("_", "").endswith("traceid"))
-            return {str(value).encode() for value in log.table[name].drop_nulls().unique()}
+            yield from (str(value).encode() for block in log.blocks for value in block[name].drop_nulls().unique())
+            return
         with log.open() as file:
             while chunk := file.read(_CHUNK) + file.readline(_CHUNK):
                 # A file of trace records alone calls their ids `id`.
-                found.update(_TRACE_ID.findall(chunk) or _TRACE_RECORD.findall(chunk))
+                found = set(_TRACE_ID.findall(chunk) or _TRACE_RECORD.findall(chunk))
                 if b'"trace"' in chunk:  # The OpenAI Agents SDK writes one among other traces' spans, before its own.
                     found.update(_SDK_TRACE_RECORD.findall(chunk))
-    return found - {b"null"}
+                yield from found - {b"null"}
 
 
-def _linked(ids: dict[Path, set[bytes]]) -> Iterator[list[Path]]:
+def _linked(ids: dict[Path, set[Link]]) -> Iterator[list[Path]]:
     """The groups of several files that shared ids hold together."""
     holders = defaultdict(list)
     for path, held in ids.items():
-        for trace_id in held:
-            holders[trace_id].append(path)
+        for link in held:
+            holders[link].append(path)
     while ids:
         path, held = ids.popitem()
         group, waiting = [path], list(held)
