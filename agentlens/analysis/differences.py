@@ -12,7 +12,7 @@ from agentlens.analysis.sampling import Layout, Part, Values
 from agentlens.display import numbers
 from agentlens.metrics.metric import Metric
 from agentlens.stats.multiple import holm
-from agentlens.stats.sample import FEWEST_UNITS, Difference, Numbers, Sample
+from agentlens.stats.sample import FEWEST_UNITS, Difference, Numbers, Sample, Several
 from agentlens.tables.schema import FLOAT, INT, TEXT
 
 COLUMNS = (
@@ -76,8 +76,8 @@ def readable(row: Row, unit: str) -> dict[str, str]:
     }
 
 
-def tested(values: Values, before: Sample, after: Sample, paired: bool, level: float, family: int) -> Row:
-    """The difference of two samples, or of each row of two stacks."""
+def tested(values: Values, before: Sample, after: Sample | Several, paired: bool, level: float, family: int) -> Row:
+    """The difference of two samples, or of many at once."""
     found = (values.method.paired if paired else values.method.unpaired)(before, after, level, family)
     most = 1.0 if values.is_bounded else np.inf
     ends = {"low": np.maximum(found.low, -most), "high": np.minimum(found.high, most)}

@@ -8,12 +8,12 @@ import numpy as np
 import polars as pl
 
 from agentlens.analysis.differences import Row, family, tested
-from agentlens.analysis.sampling import Cells, Layout, Values, cluster_codes
+from agentlens.analysis.sampling import Cells, Layout, Mask, Values, cluster_codes
 from agentlens.analysis.subsets import indices_by
 from agentlens.analysis.summary import estimates
 from agentlens.metrics.per_run import codes, task_codes
 from agentlens.stats.multiple import holm
-from agentlens.stats.sample import Floats, Ints, Numbers, Sample
+from agentlens.stats.sample import Floats, Ints, Numbers, Sample, Several
 from agentlens.traces.traces import Traces
 
 _OF_PAIRS = ("diff", "low", "high", "p_value", "n_tasks", "n_units", "is_paired")
@@ -94,18 +94,30 @@ def _can_pair(shared: Numbers, fewer: int) -> Numbers:
 
 
 def _against(values: Values, cells: Cells, base: int, others: Ints, level: float) -> Iterator[tuple[Numbers, Row]]:
-    """Contrasts with a smaller group: at once for all that can share a stack, then one by one."""
-    own, tasks = np.arange(*cells.layout.bounds[base : base + 2]), cells.tasks
-    theirs = cells.layout.beside(own)[others]
-    ran = theirs >= 0
-    both, weighs = ran & cells.present[own] & cells.present[theirs], tasks.weight != 0
-    is_known = (both & weighs[own]).any(axis=1) & (both & weighs[theirs]).any(axis=1)
-    is_stacked = is_known & _can_pair(ran.sum(axis=1), len(own)) & (not values.method.by_run)
-    if is_stacked.any():
-        both, theirs, cluster = both[is_stacked], theirs[is_stacked], tasks.cluster[own]
-        sides = (Sample(tasks.total[at], tasks.weight[at], tasks.trials[at], cluster) for at in (own, theirs))
-        before, after = (side.only(both) for side in sides)
-        row = tested(values, before, after, True, level, 0)
-        yield others[is_stacked], row | {"n_tasks": both.sum(axis=1), "is_paired": True}
-    for other in others[~is_stacked]:
+    """Contrasts with a smaller group: all the paired ones at once, then the unpaired, then any that are left."""
+    if not values.method.by_run and cells.has_value[base]:
+        own = np.arange(*cells.layout.bounds[base : base + 2])
+        theirs = cells.layout.beside(own)[others]
+        both = (theirs >= 0) & cells.present[own] & cells.present[theirs]
+        weighs, is_paired = cells.tasks.weight != 0, _can_pair((theirs >= 0).sum(axis=1), len(own))
+        stacked = is_paired & (both & weighs[own]).any(axis=1) & (both & weighs[theirs]).any(axis=1)
+        apart = ~is_paired & cells.has_value[others]
+        if stacked.any():
+            yield others[stacked], _paired(values, cells.tasks, own, theirs[stacked], both[stacked], level)
+        if apart.any():
+            yield others[apart], _unpaired(values, cells, base, others[apart], level)
+        others = others[~stacked & ~apart]
+    for other in others:
         yield other, contrast(values, cells, (base, other), level)
+
+
+def _paired(values: Values, tasks: Sample, own: Ints, theirs: Ints, both: Mask, level: float) -> Row:
+    sides = (Sample(tasks.total[at], tasks.weight[at], tasks.trials[at], tasks.cluster[own]) for at in (own, theirs))
+    before, after = (side.only(both) for side in sides)
+    return tested(values, before, after, True, level, 0) | {"n_tasks": both.sum(axis=1), "is_paired": True}
+
+
+def _unpaired(values: Values, cells: Cells, base: int, others: Ints, level: float) -> Row:
+    own, theirs = cells.wholes[base], [cells.wholes[other] for other in others]
+    row = tested(values, own.sample, Several([part.sample for part in theirs]), False, level, 0)
+    return row | {"n_tasks": np.minimum(own.n_tasks, [part.n_tasks for part in theirs]), "is_paired": False}

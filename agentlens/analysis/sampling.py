@@ -214,12 +214,17 @@ class Cells:
 
     def of_group(self, group: int, cells: Ints) -> Part:
         """The sample of those of these cells that are present. A whole group's is made only once."""
-        whole, cells = self._wholes[group], cells[self.present[cells]]
+        whole, cells = self.wholes[group], cells[self.present[cells]]
         return whole if len(cells) == whole.n_tasks else self.part(cells)
 
     @cached_property
-    def _wholes(self) -> list[Part]:
+    def wholes(self) -> list[Part]:
         return list(self.parts())
+
+    @cached_property
+    def has_value(self) -> Mask:
+        """Of each group."""
+        return np.logical_or.reduceat(~np.isnan(self.value), self.layout.bounds[:-1])
 
     def part(self, cells: Ints) -> Part:
         """The sample of these cells."""

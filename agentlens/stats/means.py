@@ -6,7 +6,7 @@ from math import nan, sqrt
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from agentlens.stats.sample import POWER, Difference, Floats, Interval, Numbers, Sample, freedom
+from agentlens.stats.sample import POWER, Difference, Floats, Interval, Numbers, Sample, Several, freedom
 
 _ROUNDING = 1e-12  # Sums of equal values in another order differ by less than this.
 
@@ -40,13 +40,12 @@ def paired_counts(baseline: Sample, candidate: Sample, level: float, family: int
     return paired(baseline, candidate, level, family, sqrt(8) / (baseline.size + candidate.size))
 
 
-def unpaired(baseline: Sample, candidate: Sample, level: float, family: int = 1) -> Difference:
+def unpaired(baseline: Sample, candidate: Sample | Several, level: float, family: int = 1) -> Difference:
     """Welch's interval."""
-    sizes = np.array([baseline.units, candidate.units])
-    variances = np.array([_standard_error(side.influence(), side.units) ** 2 for side in (baseline, candidate)])
-    total = variances.sum()
-    degrees = total**2 / (variances**2 / freedom(sizes)).sum() if total else sizes.sum() - 2
-    return t_difference(candidate.value - baseline.value, sqrt(total), degrees, level, family)
+    before, after = baseline.once(_variance), candidate.once(_variance)
+    doubt = before**2 / freedom(baseline.units) + after**2 / freedom(candidate.units)
+    degrees = (before + after) ** 2 / np.where(doubt, doubt, nan)
+    return t_difference(candidate.value - baseline.value, np.sqrt(before + after), degrees, level, family)
 
 
 def t_difference(diff: Numbers, error: Numbers, degrees: Numbers, level: float, family: int = 1) -> Difference:
@@ -75,6 +74,10 @@ def _unseen_tail(value: Numbers, error: Numbers, n: Numbers, level: float) -> Nu
     """
     t = stdtrit(freedom(n), (1 + level) / 2)
     return t / np.maximum(1 - t * error / np.where(value, value, 1), 1 / 3)
+
+
+def _variance(sample: Sample) -> Numbers:
+    return _standard_error(sample.influence(), sample.units) ** 2
 
 
 def _standard_error(pull: Floats, n: Numbers) -> Numbers:

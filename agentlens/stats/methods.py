@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -10,8 +11,9 @@ from agentlens.stats import means, rates
 from agentlens.stats.quantiles import Quantile
 from agentlens.stats.sample import Difference, Interval, Sample
 
-# The last argument counts the tests that are corrected together, for `detectable`. Stacks pass 0, and go without it.
-Test = Callable[[Sample, Sample, float, int], Difference]
+# The last argument counts the tests that are corrected together, for `detectable`. Unless a method is `by_run`, it also
+# tests many at once, with 0 there and no `detectable`: two stacks if paired, and else a sample against `Several`.
+Test = Callable[[Sample, Any, float, int], Difference]
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from agentlens.stats.sample import (
     Interval,
     Numbers,
     Sample,
+    Several,
     harmonic_mean,
     normal_p_value,
     z_critical,
@@ -68,25 +69,22 @@ def paired(baseline: Sample, candidate: Sample, level: float, family: int = 1) -
     )
 
 
-def unpaired(baseline: Sample, candidate: Sample, level: float, family: int = 1) -> Difference:
+def unpaired(baseline: Sample, candidate: Sample | Several, level: float, family: int = 1) -> Difference:
     """Agresti and Caffo's interval, on each side's effective size."""
-    sizes = np.array([baseline.once(effective_size), candidate.once(effective_size)])
-    rates = (np.array([baseline.value, candidate.value]) * sizes + 1) / (sizes + 2)
-    variances = rates * (1 - rates) / (sizes + 2)
-    centre, error = float(rates[1] - rates[0]), sqrt(variances.sum())
-    half = z_critical(level) * error
-    # A change towards one half is the harder one to see, so it sets what can be promised.
-    moved = np.clip(rates[0] + np.copysign(_CHANGES, 0.5 - rates[0]), 0, 1)
-    needed = (z_critical(1 - (1 - level) / family) + Z_POWER) * np.sqrt(
-        variances[0] + moved * (1 - moved) / (sizes[1] + 2)
-    )
-    return Difference(
-        candidate.value - baseline.value,
-        max(-1.0, centre - half),
-        min(1.0, centre + half),
-        normal_p_value(centre / error),
-        _first_positive(_CHANGES * sizes.min() / (sizes.min() + 2) - needed),
-    )
+    m, n = baseline.once(effective_size), candidate.once(effective_size)
+    before, after = (baseline.value * m + 1) / (m + 2), (candidate.value * n + 1) / (n + 2)
+
+    def error(after: Numbers) -> Numbers:
+        return np.sqrt(before * (1 - before) / (m + 2) + after * (1 - after) / (n + 2))
+
+    centre, half, smallest = after - before, z_critical(level) * error(after), nan
+    if family:
+        # A change towards one half is the harder one to see, so it sets what can be promised.
+        moved = np.clip(before + np.copysign(_CHANGES, 0.5 - before), 0, 1)
+        needed, fewer = (z_critical(1 - (1 - level) / family) + Z_POWER) * error(moved), np.minimum(m, n)
+        smallest = _first_positive(_CHANGES * fewer / (fewer + 2) - needed)
+    low, high = np.maximum(-1.0, centre - half), np.minimum(1.0, centre + half)
+    return Difference(candidate.value - baseline.value, low, high, normal_p_value(centre / error(after)), smallest)
 
 
 def detectable(tasks: float, trials: float, noise: float, rate: float, level: float = 0.95) -> float:

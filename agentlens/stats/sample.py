@@ -77,6 +77,17 @@ class Sample:
         return np.asarray(residual * (self.units / self.size)[..., None])
 
 
+class Several:
+    """Samples with no entries in common, for an unpaired test of each. Their figures come as arrays."""
+
+    def __init__(self, samples: list[Sample]) -> None:
+        self.samples = samples
+        self.value, self.units = np.array([s.value for s in samples]), np.array([s.units for s in samples])
+
+    def once(self, figure: Callable[[Sample], float]) -> Floats:
+        return np.array([sample.once(figure) for sample in self.samples])
+
+
 @dataclass(frozen=True)
 class Interval:
     estimate: float

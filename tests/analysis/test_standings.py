@@ -63,11 +63,11 @@ OF_COUNTS = al.Metric("of counts", runs=pl.col("errors"), denominator=pl.col("ca
 @given(seed=st.integers(0, 99), lost=st.sampled_from([0, 0.5]), clusters=st.sampled_from([8, 30]))
 def test_every_pair_is_what_compare_gives_for_those_two(metric, seed, lost, clusters):
     rng, (agent, task, _) = np.random.default_rng(seed), np.indices((4, 30, 2)).reshape(3, -1)
-    task, n = task + 30 * (agent == 3), len(task)  # The last agent shares no task.
+    task, n = task + 30 * (agent == 1), len(task)  # One agent shares no task.
     calls = rng.integers(5, size=n)
     runs = pl.DataFrame({"agent": agent, "task_id": task, "cluster": task * 7 % clusters, "calls": calls})
     runs = runs.with_columns(success=rng.random(n) < 0.6, errors=rng.binomial(calls, 0.3))
-    runs = runs.with_columns(cost=rng.lognormal(agent), gain=rng.normal(agent))
+    runs = runs.with_columns(cost=rng.lognormal(agent), gain=rng.normal(agent - 3))  # Any two agents have losses.
     traces = al.load(runs.filter(rng.random(n) >= lost))
     pairs, shown = al.leaderboard(traces, metric).pairs, ["diff", "low", "high", "n_tasks"]
     alone = pl.concat(al.compare(traces, b, a, metrics=[metric]).table for a, b in pairs[:, :2].rows())
