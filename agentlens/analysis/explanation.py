@@ -251,7 +251,7 @@ def _notes(diff: Comparison, search: Search, places: list[Place], rows: list[Row
         if signal not in leads
         and signal.weight in (FAULT, VOLUME)
         and (name := _name(signal, shift.value[0])) not in blamed
-        and shift.p_value[0] * search.searched < search.alpha
+        and shift.take([0]).p_value[0] * search.searched < search.alpha
     ]
     if everywhere:
         yield f"Changed across tasks, and not singled out: {listing(everywhere, 4)}."

@@ -137,7 +137,8 @@ class Search:
 
     def _cause(self, signal: Signal, place: Place) -> Cause | None:
         shift = self.shifts[signal] if place.at else self.changes(self.by_task[signal].only(place.tasks))
-        p = max(shift.p_value[place.at], _excess_p(shift)[place.at] if place.at else 0) * self.searched
+        here = shift.take([0, place.at])
+        p = max(here.p_value[1], _excess_p(here)[1] if place.at else 0) * self.searched
         if p >= self.alpha:
             return None
         separation, usual = self._separation(signal, place) * np.sign(place.change * shift.value[place.at])
@@ -186,7 +187,9 @@ def _excess_p(found: Estimates, factor: float = 2) -> Floats:
     """The p-value of each slice against the rest, or 1 unless it changed `factor` times as much as they did."""
     excess = found.against_rest()
     rest = (found.value - excess.value) * np.sign(found.value)
-    return np.where(np.abs(found.value) > factor * rest, excess.p_value, 1.0)
+    p, is_larger = np.ones(len(rest)), np.abs(found.value) > factor * rest
+    p[is_larger] = excess.take(is_larger).p_value
+    return p
 
 
 def _likeliest(found: Estimates, weight: Floats, eligible: Mask) -> int:

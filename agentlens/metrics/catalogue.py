@@ -118,7 +118,7 @@ def find(tables: Tables, metric: MetricLike) -> Metric:
     if known and metric in columns:
         # A table with no steps can still hold a count of them.
         return Metric(metric, runs=pl.col(metric), direction=known.direction, unit=known.unit)
-    scores = tables.score_rows["name"].unique().sort()
+    scores = outcome.verdicts_by_name(tables)
     if metric in scores:
         return _score(metric)
     if metric in columns:
@@ -126,7 +126,7 @@ def find(tables: Tables, metric: MetricLike) -> Metric:
         return Metric(metric, runs=pl.col(metric), unit=unit, meaning=f"The column {metric}.")  # type: ignore[arg-type]
     if found := re.fullmatch(r"(.+)_p(50|90|95|99)", metric):
         return replace(find(tables, found[1]), name=metric, aggregation="quantile", q=int(found[2]) / 100)
-    raise unknown("metric", metric, [*CATALOGUE, "pass@2", "pass^2", *scores, *columns])
+    raise unknown("metric", metric, [*CATALOGUE, "pass@2", "pass^2", *sorted(scores), *columns])
 
 
 @cache

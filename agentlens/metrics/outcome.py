@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
+from weakref import WeakKeyDictionary
 
 import polars as pl
 
@@ -90,12 +91,23 @@ def _over_trials(name: str, k: int, chance: Callable[..., Floats], meaning: str)
     return replace(named, aggregation="task", trials_per_value=k, per_task=partial(chance, k=k))
 
 
+_VERDICTS: WeakKeyDictionary[Tables, dict[str, pl.DataFrame]] = WeakKeyDictionary()
+
+
+def verdicts_by_name(tables: Tables) -> dict[str, pl.DataFrame]:
+    """Split once and kept, or each of hundreds of names would scan the verdicts of all."""
+    if tables not in _VERDICTS:
+        named = tables.score_rows["name", KEY, "value"].partition_by("name", as_dict=True, include_key=False)
+        _VERDICTS[tables] = {name: rows for (name,), rows in named.items()}
+    return _VERDICTS[tables]
+
+
 def mean_score(name: str, tables: Tables) -> pl.DataFrame:
     """Each run's verdicts of this name, else its value in the column of this name."""
-    verdicts = tables.score_rows.filter(name=name).group_by(KEY).agg(pl.col("value").mean())
+    verdicts = verdicts_by_name(tables).get(name, tables.score_rows.clear())
     if verdicts.is_empty() and name in tables.labels:
         return tables.run_rows.select(KEY, value=pl.col(name).cast(pl.Float64, strict=False))
-    return verdicts
+    return verdicts.group_by(KEY).agg(pl.col("value").mean())
 
 
 _NEEDS_VERDICTS = 'verdicts: al.judges.score(traces, judge, "faithfulness"), or your own through traces.join'

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.sparse import csr_array, eye_array
 from scipy.special import stdtr
 
@@ -19,6 +20,9 @@ class Estimates:
     variance: Floats  # Of the estimate.
     size: Floats  # Members with a value.
     units: Floats  # Independent clusters among them.
+
+    def take(self, rows: ArrayLike) -> "Estimates":
+        return Estimates(*(column[rows] for column in vars(self).values()))
 
     @property
     def p_value(self) -> Floats:
