@@ -55,6 +55,28 @@ def judged(items, models=5):
     return battles(np.random.default_rng(0), strengths, PANEL, items, every_pair=models == 5, people=1)
 
 
+@cache
+def scored(models, prefix):
+    """Five judges and a person score every contestant on 100 items. With the prefix m, the judges compete too."""
+    rng, (rater, item, model) = np.random.default_rng(0), np.indices((6, 100, models)).reshape(3, -1)
+    quality = (np.linspace(1, -1, models) + rng.normal(size=(100, models)))[item, model]
+    rows = pl.DataFrame({"item": item, "judge": rater, "model": model, "human": rater == 5})
+    rows = rows.with_columns(score=quality + rng.logistic(size=len(item)), length=500 * np.exp(0.15 * quality))
+    return al.judges.load(rows.with_columns(judge=pl.format(prefix + "{}", "judge"), model=pl.format("m{}", "model")))
+
+
+@cache
+def paneled(judges):
+    return battles(np.random.default_rng(0), FIVE, {f"j{n}": 1.0 for n in range(judges)}, 100, people=1)
+
+
+@cache
+def labelled(names):
+    traces = tabled(1000)
+    rows = traces.runs.select("run_id").join(pl.DataFrame({"name": [f"s{n}" for n in range(names)]}), how="cross")
+    return al.judges.with_labels(traces, rows.with_columns(value=np.random.default_rng(0).random(rows.height)))
+
+
 def diff(traces, **options):
     return al.compare(traces, "v0", "v1", **options)
 
@@ -101,15 +123,26 @@ JUDGING = {
 }
 TRIAGE = {"compare and triage": lambda traces: al.triage(diff(traces))}
 EXPLAIN = {"compare and explain": ON_STEPS["compare and explain"]}
+BOARDS = {
+    "leaderboard of cost": lambda traces: al.leaderboard(traces, "cost"),
+    "leaderboard of duration_p50": lambda traces: al.leaderboard(traces, "duration_p50"),
+}
+UNPAIRED = {"leaderboard of the groups": lambda traces: al.leaderboard(traces, on="domain")}
+EVERY_SCORE = {"summarize them all": lambda traces: al.summarize(traces, traces.scores["name"].unique().to_list())}
+ON_SCORES = named(al.judges, "audit rank win_rates")
 INPUTS = {
     "100,000 runs of 8 calls, with cases": (lambda n: logged(1000 * n), ON_STEPS | ON_GROUPS | ON_AGENTS | TRIAGE),
     "8 runs of 2,000 calls, with cases": (lambda n: logged(8, 20 * n), ON_STEPS),
-    "100,000 runs in 1,000 groups": (lambda n: tabled(1000 * n, groups=10 * n), ON_GROUPS | EXPLAIN),
-    "100,000 runs of 200 agents": (lambda n: tabled(1000 * n, agents=2 * n), ON_AGENTS),
+    "100,000 runs in 1,000 groups": (lambda n: tabled(1000 * n, groups=10 * n), ON_GROUPS | EXPLAIN | UNPAIRED),
+    "100,000 runs of 200 agents": (lambda n: tabled(1000 * n, agents=2 * n), ON_AGENTS | BOARDS),
     "10,000 runs with 100 labels": (lambda n: tabled(10_000, labels=n), EXPLAIN),
+    "1,000 runs with 300 names of scores": (lambda n: labelled(3 * n), EVERY_SCORE),
     "10,000 runs of 8 calls, an instant judge": (lambda n: logged(100 * n), JUDGING),
     "300,000 verdicts on 5 contestants": (lambda n: judged(50 * n), ON_VERDICTS),
     "300,000 verdicts on 400 contestants": (lambda n: judged(500 * n, 4 * n), ON_VERDICTS),
+    "41,000 verdicts of 40 judges": (lambda n: paneled(max(1, n * 2 // 5)), named(al.judges, "audit")),
+    "60,000 scores on 100 contestants": (lambda n: scored(max(2, n), "j"), ON_SCORES),
+    "those scores, by judges that compete": (lambda n: scored(max(2, n), "m"), named(al.judges, "audit")),
 }
 
 

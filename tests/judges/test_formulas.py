@@ -5,9 +5,10 @@ import polars as pl
 import pytest
 from scipy import stats
 from scipy.special import expit
+from statsmodels.discrete.discrete_model import Logit
 
 import agentlens as al
-from agentlens.stats import bias, logistic, ppi
+from agentlens.stats import bias, logistic, ppi, ratings
 from tests.judges.test_statistics import labelled, pairs
 
 J = al.judges
@@ -111,3 +112,15 @@ def test_sharpness_and_its_error_agree_with_a_jackknife(effect, statistic):
     left_out = [statistic(*np.delete(raters, at, axis=1)) for at in range(n)]
     expected = statistic(*raters), np.std(left_out) * np.sqrt(n - 1)
     assert (found.value, np.linalg.norm(found.pull)) == pytest.approx(expected, rel=0.02)
+
+
+def test_bradley_terry_matches_a_plain_logistic_fit():
+    rng = np.random.default_rng(0)
+    a, longer, item = rng.integers(5, size=400), rng.uniform(-1, 1, 400), rng.integers(80, size=400)
+    b, won = (a + rng.integers(1, 5, size=400)) % 5, (rng.random(400) < expit(longer)) * 1.0
+    design = np.column_stack([(np.eye(5)[a] - np.eye(5)[b])[:, 1:], longer])  # The first strength is held at zero.
+    theirs = Logit(won, design).fit(disp=False, cov_type="cluster", cov_kwds={"groups": item, "use_correction": False})
+    fit = ratings.bradley_terry(a, b, won, item, 5, [longer], smooth=False)
+    effects = [fit.effect(np.eye(6)[at] - np.eye(6)[0] * (at < 5)) for at in range(1, 6)]
+    assert [effect.value for effect in effects] == pytest.approx(theirs.params, abs=1e-6)
+    assert [np.linalg.norm(effect.pull) for effect in effects] == pytest.approx(theirs.bse, abs=1e-6)
