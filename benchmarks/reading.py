@@ -7,6 +7,7 @@ import sqlite3
 import sys
 import zipfile
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -135,11 +136,11 @@ def shapes():
 def parts_of(path):
     from agentlens.loaders.discover import discover
     from agentlens.loaders.log import Options
-    from agentlens.loaders.parse import parse
+    from agentlens.loaders.parse import first_key, parse
     from agentlens.traces.reading import pieces_of
 
     pieces = pieces_of(discover(path, None, Options()), Options(), None)[0]
-    return parse(pieces, Options(), Path.cwd())
+    return parse([replace(piece, key=first_key(number)) for number, piece in enumerate(pieces)], Options(), Path.cwd())
 
 
 def read(path):

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import polars as pl
 
 from agentlens.errors import AgentlensError
+from agentlens.loaders.blocks import Blocks
 from agentlens.loaders.builder import Part, build, children
 from agentlens.loaders.columns import tidy
 from agentlens.loaders.derived import TOTAL_TOKENS
@@ -125,20 +127,25 @@ class Batch:
         return replace(part, runs=pl.DataFrame(part.runs.to_dict() | where.to_dict()))
 
 
-def table_part(frame: pl.DataFrame, rows_before: int, options: Options, key: int, origin: Origin) -> Part:
-    """A block of a table with one row a run. A column `_line` says where each row stood in its file."""
+def table_parts(table: Blocks, options: Options, key: int, origin: Origin) -> Iterator[Part]:
+    """A table with one row a run. A column `_line` says where each row stood in its file."""
+    where = [pl.lit(value, kind).alias(name) for (name, kind), value in zip(_ORIGIN.items(), origin, strict=True)]
+    for rows, problems in table.settled(partial(_tidied, options=options, origin=origin)):
+        keys = (pl.int_range(pl.len(), dtype=INT) + key).alias(KEY)
+        yield Part.of(Part.of(rows).runs.with_columns(keys, *where, TOTAL_TOKENS), problems)
+        key += rows.height
+
+
+def _tidied(
+    frame: pl.DataFrame, rows_before: int, options: Options, origin: Origin
+) -> tuple[pl.DataFrame, list[dict[str, Any]]]:
     problems: list[dict[str, Any]] = []
     lines = frame["_line"] if "_line" in frame.columns else range(rows_before + 1, rows_before + frame.height + 1)
 
     def report(reason: str, row: int) -> None:
         problems.append(_problem(origin.source, lines[row], reason, origin.piece))
 
-    runs = Part.of(tidy(frame.drop("_line", strict=False), options.columns, report)).runs.with_columns(
-        (pl.int_range(pl.len(), dtype=INT) + key + rows_before).alias(KEY),
-        *(pl.lit(value, kind).alias(name) for (name, kind), value in zip(_ORIGIN.items(), origin, strict=True)),
-        TOTAL_TOKENS,
-    )
-    return Part.of(runs, problems)
+    return tidy(frame.drop("_line", strict=False), options.columns, report), problems
 
 
 def _weight(run: Run) -> int:

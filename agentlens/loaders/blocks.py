@@ -19,7 +19,7 @@ T = TypeVar("T")
 LINE = "_line"
 BLOCK_BYTES = 2**23
 ROWS_AT_ONCE = 1_000  # From a library that counts rows and not bytes.
-_CELL_BYTES = 16  # Polars leaves these out of the size of a text.
+CELL_BYTES = 16  # Polars leaves these out of the size of a text.
 
 
 @dataclass
@@ -111,7 +111,7 @@ class Blocks:
 
 
 def size_of(frame: pl.DataFrame) -> int:
-    return int(frame.estimated_size()) + _CELL_BYTES * frame.height * frame.width
+    return int(frame.estimated_size()) + CELL_BYTES * frame.height * frame.width
 
 
 def joined(pieces: Iterable[T], size: Callable[[T], int]) -> Iterator[list[T]]:
@@ -130,5 +130,5 @@ def joined(pieces: Iterable[T], size: Callable[[T], int]) -> Iterator[list[T]]:
 def arrow_frames(batches: Iterable[Any], schema: Any) -> Iterator[pl.DataFrame]:
     import pyarrow as pa
 
-    blocks = joined(batches, lambda batch: batch.nbytes + _CELL_BYTES * batch.num_rows * batch.num_columns)
+    blocks = joined(batches, lambda batch: batch.nbytes + CELL_BYTES * batch.num_rows * batch.num_columns)
     return (pl.DataFrame(pa.Table.from_batches(block, schema)) for block in blocks)

@@ -3,20 +3,23 @@
 import os
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import polars as pl
 
 from agentlens.errors import AgentlensError, MissingPathError
+from agentlens.loaders.blocks import CELL_BYTES, ROWS_AT_ONCE, Blocks, arrow_frames
 from agentlens.loaders.blocks import LINE as LINE
-from agentlens.loaders.blocks import ROWS_AT_ONCE, Blocks, arrow_frames
 from agentlens.loaders.columns import is_ours
 from agentlens.loaders.delimited import FIRST_ROWS, text_rows
+from agentlens.loaders.shelf import fits
 from agentlens.tables.paths import as_path
 
 if TYPE_CHECKING:
     from agentlens.loaders.log import Log
 
+_EXPANSION = 8  # How much a Parquet file typically grows.
 _TEXT_TABLES = (".csv", ".tsv", ".tab", ".psv")
 
 
@@ -52,13 +55,21 @@ def read_cells(log: "Log") -> Blocks | None:
 
 
 def _parquet(log: "Log") -> Blocks:
-    """Polars would read a whole group of rows, which may be the whole file."""
+    with log.on_disk() as path:
+        whole = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+        schema, height = whole.collect_schema(), whole.select(pl.len()).collect().item()
+        if fits(path.stat().st_size * _EXPANSION + height * len(schema) * CELL_BYTES):
+            return Blocks.of([whole.collect()])
+        return Blocks.of(block.cast(schema) for block in _parquet_blocks(path))
+
+
+def _parquet_blocks(path: Path) -> Iterator[pl.DataFrame]:
+    """Polars reads a whole group of rows, which may be the whole file. PyArrow does not, but is slow to import."""
     from pyarrow import ArrowException, parquet
 
-    settings = {"buffer_size": 2**20, "pre_buffer": False, "arrow_extensions_enabled": False}
     try:
-        with log.on_disk() as path, parquet.ParquetFile(path, **settings) as file:
-            return Blocks.of(arrow_frames(file.iter_batches(ROWS_AT_ONCE, use_threads=False), file.schema_arrow))
+        with parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False, arrow_extensions_enabled=False) as file:
+            yield from arrow_frames(file.iter_batches(ROWS_AT_ONCE, use_threads=False), file.schema_arrow)
     except ArrowException as error:
         raise ValueError(f"the Parquet file cannot be read: {error}") from error
 

@@ -1,9 +1,12 @@
 """The tables of a SQLite or DuckDB file, which is opened for reading only."""
 
-import sys
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import chain
 from typing import Any
+
+import polars as pl
+from msgspec.msgpack import encode
 
 from agentlens.loaders.blocks import ROWS_AT_ONCE, Blocks, arrow_frames, joined
 from agentlens.loaders.frames import frame_of
@@ -31,14 +34,14 @@ def _sqlite(log: Log) -> Iterator[tuple[str, Blocks]]:
         database.row_factory = sqlite3.Row
         try:
             for (name,) in database.execute(listing).fetchall():
-                rows = map(dict, database.execute(f"select * from {_quoted(name)}"))
-                yield name, Blocks.of(map(frame_of, joined(rows, _row_size)))
+                yield name, Blocks.of(_frames(database.execute(f"select * from {_quoted(name)}")))
         except sqlite3.Error as error:
             raise ValueError(f"the database cannot be read: {error}") from error
 
 
-def _row_size(row: dict[str, Any]) -> int:
-    return sum(map(sys.getsizeof, row.values()))
+def _frames(cursor: Any) -> Iterator[pl.DataFrame]:
+    batches = iter(lambda: list(map(dict, cursor.fetchmany(ROWS_AT_ONCE))), [])
+    return (frame_of(list(chain(*block))) for block in joined(batches, lambda rows: len(encode(rows))))
 
 
 def _duckdb(log: Log) -> Iterator[tuple[str, Blocks]]:

@@ -145,7 +145,7 @@ class Log(File):
             return True
         lines = [line.rstrip() for line in self.head.split(b"\n", _FIRST_RECORDS)[:_FIRST_RECORDS] if line.strip()]
         if self.suffix in (".jsonl", ".ndjson") and not (lines and lines[0] in (b"{", b"[")):
-            return len(lines) != 1 or not lines[0].startswith(b"[")
+            return len(lines) != 1 or not lines[0].startswith(b"[") or len(list(islice(self.lines(), 2))) > 1
         if not lines or lines[0].startswith(b"[") or len(lines[0]) == 1:
             return False
         return len(lines) == 1 or any(map(_is_whole, lines))

@@ -6,7 +6,6 @@ import zlib
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import partial
 from hashlib import blake2b
 from pathlib import Path
 
@@ -14,7 +13,7 @@ import polars as pl
 from zstandard import ZstdError
 
 from agentlens.errors import AgentlensError
-from agentlens.loaders.batch import Batch, Origin, table_part
+from agentlens.loaders.batch import Batch, Origin, table_parts
 from agentlens.loaders.blocks import Blocks
 from agentlens.loaders.builder import Part
 from agentlens.loaders.log import BAD_RECORD, Log, Options
@@ -24,7 +23,8 @@ from agentlens.loaders.run import Run
 from agentlens.loaders.unknown import could_be_log, why_unknown
 from agentlens.loaders.watching import States, watching
 
-_BAD_FILE = (*BAD_RECORD, OSError, EOFError, zipfile.BadZipFile, zlib.error, ZstdError, pl.exceptions.PolarsError)
+_BAD_TABLE = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
+_BAD_FILE = (*BAD_RECORD, *_BAD_TABLE, OSError, EOFError, zipfile.BadZipFile, zlib.error, ZstdError)
 
 
 class WatchedLog(Log):
@@ -87,7 +87,7 @@ def _fill(batch: Batch, log: Log, key: int, source: str, fallback: Format | None
         for run_key, item in enumerate(items, key):
             if isinstance(item, Blocks):
                 yield from batch.flush()
-                yield from item.settled(partial(table_part, options=log.options, key=run_key, origin=origin))
+                yield from table_parts(item, log.options, run_key, origin)
             elif batch.add(item, run_key, origin):
                 yield from batch.flush()
     except AgentlensError as error:

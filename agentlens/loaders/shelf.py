@@ -6,6 +6,7 @@ import tempfile
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from functools import reduce
 from itertools import islice
 from operator import iadd
@@ -18,6 +19,7 @@ T = TypeVar("T")
 HELD_BYTES = 2**25
 _PAGE_BYTES = 2**16  # Of a backlog, read back at once.
 _OBJECT_BYTES = 300  # What even the shortest record costs as Python objects.
+_may_use_disk = ContextVar("may_use_disk", default=True)
 
 
 class NoRoomError(AgentlensError):
@@ -26,6 +28,21 @@ class NoRoomError(AgentlensError):
 
 def latest(_: T, later: T) -> T:
     return later
+
+
+@contextmanager
+def in_memory() -> Iterator[None]:
+    """Nothing goes to disk within this, for a caller that keeps all that is read anyway."""
+    token = _may_use_disk.set(False)
+    try:
+        yield
+    finally:
+        _may_use_disk.reset(token)
+
+
+def fits(size: int) -> bool:
+    """Whether so many bytes may wait in memory."""
+    return size <= HELD_BYTES or not _may_use_disk.get()
 
 
 class Shelf(Generic[T]):
@@ -38,7 +55,7 @@ class Shelf(Generic[T]):
 
     def make_room(self, size: int) -> None:
         """Call this before holding what was read from so many bytes."""
-        if self._size > HELD_BYTES:
+        if not fits(self._size):
             self._disk = self._disk or _Disk()
             self._put_away(self._disk)
         self._size += size + _OBJECT_BYTES

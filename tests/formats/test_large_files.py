@@ -276,3 +276,14 @@ def test_four_times_the_file_takes_no_more_memory(tmp_path, monkeypatch, shape):
     with limits(held=30_000, batch_bytes=100_000):
         peak(5)  # Imports and caches.
         assert peak(600) < 1.5 * peak(150)
+
+
+def test_lines_of_bare_conversations_stay_lines_when_the_first_is_long(tmp_path):
+    talks = [chat(prompt="x" * 70_000)["messages"], chat()["messages"]]
+    assert al.load(write_lines(tmp_path / "log.jsonl", talks)).runs["input"].str.len_chars().to_list() == [70_000, 5]
+
+
+def test_in_memory_needs_no_temporary_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "gone"))
+    with limits(), shelf.in_memory():
+        assert sum(part.runs.height for part in parts_of(write_lines(tmp_path / "log.jsonl", events(3)))) == 3

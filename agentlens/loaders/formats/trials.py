@@ -98,10 +98,9 @@ def read(log: Log) -> Iterator[Run]:
         if isinstance(event, Start):
             last_attempts.add(event.key, event.attempt)
     for _, attempt in last_attempts.items():
-        if run := _replayed(attempts.get(attempt) or [], log):
-            if run.status is None:
-                run.crash("The job ended before this trial did.", "infra")
-            yield run
+        events = attempts.get(attempt) or []
+        with log.guard(events[0][0]):
+            yield _replayed(events)
 
 
 def defines_success(case: Case) -> bool:
@@ -109,14 +108,16 @@ def defines_success(case: Case) -> bool:
     return case.expected_tools is not None or any(getattr(case, name) not in (None, "", []) for name in EXPECTATIONS)
 
 
-def _replayed(events: list[tuple[int, Event]], log: Log) -> Run | None:
-    run = None
+def _replayed(events: list[tuple[int, Event]]) -> Run:
+    """A start clears what came before it, as in a log that was joined to a copy of itself."""
+    run = Run()
     for line, event in events:
-        with log.guard(line):
-            if isinstance(event, Start):
-                run = _started(event, line)
-            elif run:
-                _add(run, event)
+        if isinstance(event, Start):
+            run = _started(event, line)
+        else:
+            _add(run, event)
+    if run.status is None:
+        run.crash("The job ended before this trial did.", "infra")
     return run
 
 
