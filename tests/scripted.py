@@ -3,7 +3,7 @@
 import polars as pl
 
 import agentlens as al
-from agentlens.loaders.assemble import assemble
+from agentlens.loaders.assemble import Wishes, assemble
 from agentlens.loaders.builder import build, children
 from agentlens.loaders.decoding import canonical
 from agentlens.loaders.run import Run, Step
@@ -43,7 +43,7 @@ def traces(*runs, **case):
     keys = list(range(len(runs)))
     part = build(runs, keys, [0] * len(runs), *children(runs, keys), {}, print)
     rows = part.runs.with_columns(source=pl.lit("script"), format=pl.lit("script"), _label=pl.lit(None, pl.String))
-    loaded = assemble(al.Traces(rows, part.steps.lazy(), part.scores, part.problems))
+    loaded = assemble(al.Traces(rows, part.steps.lazy(), part.scores, part.problems), Wishes())
     return al.grade(loaded, [{"task_id": "t", **case}]) if case else loaded
 
 

@@ -9,17 +9,33 @@ from typing import Any
 
 import polars as pl
 
-from agentlens.tables.schema import TEXT
+from agentlens.loaders.shards import Shards
+from agentlens.tables.schema import TASK, TEXT
 from agentlens.text.escape import one_line
 from agentlens.text.words import listing
 
 _OWN_LOGS = ["table", "container", "chat", "steps"]  # These record no settings.
 
 
-def name_agents(runs: pl.DataFrame) -> pl.DataFrame:
-    runs = runs.with_columns(agent=pl.coalesce("_label", "agent"))
-    if runs["agent"].null_count() == 0:
+def name_agents(runs: Shards) -> Shards:
+    runs = runs.map(lambda rows: rows.with_columns(agent=pl.coalesce("_label", "agent")))
+    if not runs.any(pl.col("agent").is_null()):
         return runs
+    return runs.by_kind(["agent", "model", "suite", "_config", "format", "source"], _with_missing_names)
+
+
+def pooling_notes(by_task: Shards) -> Iterator[str]:
+    """On the agents whose runs of one task may be of several agents."""
+    if agents := listing(by_task.gather(_of_several_models)["agent"].unique().sort()):
+        yield f'Several models ran under the name {agents}. by="model" keeps them apart.'
+    if agents := listing(by_task.gather(_in_several_files)["agent"].unique().sort()):
+        yield (
+            f"{agents} ran the same tasks in several files, which count as trials. "
+            "To compare files, load {label: source}."
+        )
+
+
+def _with_missing_names(runs: pl.DataFrame) -> pl.DataFrame:
     # A run that crashed before its first reply names no model, though the rest of its file does.
     model = pl.col("model")
     sole_model = pl.when(model.drop_nulls().n_unique() == 1).then(model.drop_nulls().first()).over("source")
@@ -31,27 +47,23 @@ def name_agents(runs: pl.DataFrame) -> pl.DataFrame:
     return runs.with_columns(agent=pl.coalesce("agent", pl.col("source").replace_strict(places, default=None)))
 
 
-def pooled_files(runs: pl.DataFrame) -> list[str]:
-    """A note on the models whose files may be two versions, since a team's own log records no settings."""
+def _in_several_files(runs: pl.DataFrame) -> pl.DataFrame:
+    """A model's files may be two versions, since a team's own log records no settings."""
     is_by_model = (pl.col("agent") == pl.col("model")) & pl.col("_label").is_null() & pl.col("format").is_in(_OWN_LOGS)
-    own = (
-        runs.select("agent", "suite", "task_id", "trial", "source", own=is_by_model).filter("own").drop_nulls("task_id")
-    )
-    if own["source"].n_unique() < 2:
-        return []
-    agents = own.filter(pl.col("source").n_unique().over("agent", "suite", "task_id", "trial") > 1)["agent"]
-    note = "ran the same tasks in several files, which count as trials. To compare files, load {label: source}."
-    return [f"{listing(agents.unique().sort())} {note}"] if len(agents) else []
+    own = runs.select("agent", *TASK, "trial", "source", own=is_by_model).filter("own").drop_nulls("task_id")
+    return _with_several("source", own, *TASK, "trial")
 
 
-def pooled_models(runs: pl.DataFrame) -> list[str]:
-    """A note on the agents whose name in the log covers several models' runs of one task."""
-    if runs["model"].drop_nulls().n_unique() < 2:
-        return []
-    named = runs.select("agent", "suite", "task_id", "model").drop_nulls(["task_id", "model"])
-    named = named.filter(pl.col("model").n_unique().over("agent") > 1)
-    agents = named.filter(pl.col("model").n_unique().over("agent", "suite", "task_id") > 1)["agent"].unique().sort()
-    return [f'Several models ran under the name {listing(agents)}. by="model" keeps them apart.'] if len(agents) else []
+def _of_several_models(runs: pl.DataFrame) -> pl.DataFrame:
+    return _with_several("model", runs.select("agent", *TASK, "model").drop_nulls(["task_id", "model"]), *TASK)
+
+
+def _with_several(column: str, runs: pl.DataFrame, *within: str) -> pl.DataFrame:
+    """The agents that have several values of the column in one group."""
+    if runs[column].n_unique() < 2:
+        return runs.select("agent").clear()
+    has_several = pl.col(column).n_unique() > 1
+    return runs.filter(has_several.over("agent")).filter(has_several.over("agent", *within)).select("agent").unique()
 
 
 def run_folder() -> pl.Expr:

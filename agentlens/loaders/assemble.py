@@ -1,63 +1,106 @@
 """The one pass that sees all runs together: it names agents, drops duplicates, joins verdicts and numbers trials."""
 
-from dataclasses import replace
-from typing import Any, TypeVar
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TypeVar
 
 import polars as pl
 
 from agentlens.errors import unknown
-from agentlens.loaders.agents import name_agents, pooled_files, pooled_models
-from agentlens.loaders.duplicates import is_part, with_settings_of_twins, without_duplicates
-from agentlens.loaders.harness import NOTE, ONLY_SOLVED, PARTS, RESULTS
-from agentlens.loaders.task_list import task_ids, with_every_task
-from agentlens.loaders.twins import join_twins, nameless_results
-from agentlens.loaders.verdicts import join_verdicts, merge_verdicts, without_the_rest
+from agentlens.loaders.agents import name_agents, pooling_notes
+from agentlens.loaders.columns import check_mapping
+from agentlens.loaders.duplicates import with_settings_of_twins, without_duplicates, without_parts
+from agentlens.loaders.harness import NOTE
+from agentlens.loaders.outline import COUNT, TOTAL, filled_in, is_number, outline
+from agentlens.loaders.shards import ROW, Shards
+from agentlens.loaders.task_list import with_every_task
+from agentlens.loaders.twins import join_twins, with_nameless_marked
+from agentlens.loaders.verdicts import IS_REST, join_verdicts, merge_verdicts
 from agentlens.tables.schema import INT, KEY, TASK, TEXT
 from agentlens.tables.tables import Tables, count_crashes_as_failures, with_unflagged_calls
 
 T = TypeVar("T", bound=Tables)
 
+_NAMES_TO_SUGGEST = 5_000
 
-def assemble(parsed: T, *, outcome: str | None = None, tasks: Any = None) -> T:
-    """Finish the concatenated parts. Only runs and scores are rewritten, so the steps can stay where they are."""
-    ids = None if tasks is None else task_ids(tasks)
-    tables = merge_verdicts(parsed.where(~is_part(parsed.run_rows)))
-    nameless = nameless_results(tables.run_rows)
-    tables = replace(tables, run_rows=name_agents(with_settings_of_twins(tables.run_rows)))
-    tables = join_twins(without_duplicates(tables), nameless)
-    tables = join_verdicts(tables, ids)
+
+@dataclass(frozen=True)
+class Wishes:
+    """The arguments of `load` that assembly follows."""
+
+    columns: Mapping[str, str] = field(default_factory=dict)
+    outcome: str | None = None
+    tasks: list[str] | None = None
+
+
+def assemble(parsed: T, wishes: Wishes) -> T:
+    """Finish parsed tables that are in memory. The steps can stay where they are."""
+    (outlines,), notes = settle([(parsed.run_rows, parsed.score_rows)], wishes)
+    numbered = parsed.run_rows.with_columns(pl.int_range(pl.len(), dtype=INT).alias(ROW))
+    runs, scores = filled_in(outlines, numbered, parsed.score_rows)
+    steps = parsed.step_rows
+    if outlines[ROW].count() < len(parsed):
+        steps = steps.filter(pl.col(KEY).is_in(runs[KEY].implode()))
+    said = tuple(dict.fromkeys([*parsed.notes, *notes]))
+    return replace(parsed, run_rows=runs, step_rows=with_unflagged_calls(runs, steps), score_rows=scores, notes=said)
+
+
+def settle(parts: Iterable[tuple[pl.DataFrame, pl.DataFrame]], wishes: Wishes) -> tuple[Shards, list[str]]:
+    """From parsed runs and their scores, the outlines of the runs that count, in order, and the notes on them."""
+    notes: list[str] = []
+    runs = without_parts(Shards.of(_checked_outlines(parts, wishes)))
+    if has_verdicts := runs.any(pl.col("_verdict_only")):
+        runs = runs.whole().map(merge_verdicts)
+    runs = name_agents(with_settings_of_twins(with_nameless_marked(runs)))
+    runs = join_twins(without_duplicates(runs, notes), notes)
+    if has_verdicts:
+        runs = runs.map(partial(join_verdicts, tasks=wishes.tasks, notes=notes))
+    if wishes.outcome is not None:
+        runs = _with_outcome(runs, wishes.outcome)
+    if wishes.tasks is not None:
+        runs = runs.whole().map(partial(with_every_task, ids=wishes.tasks, notes=notes))
+    if NOTE in runs.columns:
+        notes += runs.distinct(NOTE)[NOTE].drop_nulls().to_list()
+    by_task = runs.grouped("task_id")
+    notes += pooling_notes(by_task)
+    runs = by_task.map(lambda rows: _with_trials(rows.filter(~IS_REST) if has_verdicts else rows)).ordered()
+    shared = ["source", "format", "agent", "suite", "status", "success", "_flags_errors", "_records_answers"]
+    return _with_unique_ids(runs.by_kind(shared, _with_what_others_show)), list(dict.fromkeys(notes))
+
+
+def _checked_outlines(parts: Iterable[tuple[pl.DataFrame, pl.DataFrame]], wishes: Wishes) -> Iterator[pl.DataFrame]:
+    """A mistyped name in `columns=` or `outcome=` shows once every part has been seen."""
+    found: dict[str, None] = {}
+    outcome, names = wishes.outcome, pl.Series(dtype=TEXT)
+    for runs, scores in parts:
+        found |= dict.fromkeys(column.name for column in runs if column.count())
+        if outcome is not None and (outcome in scores["name"] or is_number(runs, outcome)):
+            outcome = None
+        elif outcome is not None:
+            names = pl.concat([names, scores["name"]]).unique().sort().head(_NAMES_TO_SUGGEST)
+        yield outline(runs, scores, wishes.outcome)
+    check_mapping(found, wishes.columns)
     if outcome is not None:
-        tables = replace(tables, run_rows=_with_outcome(tables.run_rows, tables.score_rows, outcome))
-    if ids is not None:
-        tables = with_every_task(tables, ids)
-    tables = without_the_rest(_with_notes(tables))
+        raise unknown("outcome", outcome, names)
+
+
+def _with_outcome(runs: Shards, name: str) -> Shards:
+    """Let the named score, or column, define success."""
+    is_score = name not in runs.columns or runs.any(pl.col(COUNT) > 0)
+    value = pl.when(pl.col(COUNT) > 0).then(pl.col(TOTAL) / pl.col(COUNT)) if is_score else pl.col(name).cast(float)
+    return runs.map(lambda rows: rows.with_columns(score=value, success=value >= 1 - 1e-6, _outcome=pl.lit(name)))
+
+
+def _with_what_others_show(runs: pl.DataFrame) -> pl.DataFrame:
     flags = pl.col("_flags_errors").any()
-    runs = tables.run_rows.drop("_label", NOTE, RESULTS, PARTS, ONLY_SOLVED, strict=False).with_columns(
+    runs = runs.with_columns(
         pl.col("status").fill_null("completed"),
+        pl.col("_records_answers").any().over("source"),
         # Many logs flag only the calls that failed. Where a file or an agent does so, its other calls worked.
         _flags_errors=flags.over("source") | flags.over("agent", "format"),
     )
-    runs = _with_unique_ids(_with_trials(count_crashes_as_failures(runs)))
-    return replace(tables, run_rows=runs, step_rows=with_unflagged_calls(runs, tables.step_rows))
-
-
-def _with_notes(tables: T) -> T:
-    said = tables.run_rows.get_column(NOTE, default=pl.Series(dtype=TEXT)).drop_nulls()
-    pooled = (*pooled_models(tables.run_rows), *pooled_files(tables.run_rows))
-    notes = (*tables.notes, *said.unique(maintain_order=True), *pooled)
-    return replace(tables, notes=tuple(dict.fromkeys(notes)))
-
-
-def _with_outcome(runs: pl.DataFrame, scores: pl.DataFrame, name: str) -> pl.DataFrame:
-    """Let the named score, or column, define success."""
-    if name in scores["name"]:
-        values = scores.filter(name=name).group_by(KEY).agg(pl.col("value").mean())
-        value = runs.select(KEY).join(values, on=KEY, how="left", maintain_order="left")["value"]
-    elif name in runs.columns and (runs[name].dtype.is_numeric() or runs[name].dtype == pl.Boolean):
-        value = runs[name].cast(pl.Float64)
-    else:
-        raise unknown("outcome", name, scores["name"].unique().sort())
-    return runs.with_columns(score=value, success=value >= 1 - 1e-6, _outcome=pl.lit(name))
+    return count_crashes_as_failures(runs)
 
 
 def _with_trials(runs: pl.DataFrame) -> pl.DataFrame:
@@ -73,15 +116,16 @@ def _with_trials(runs: pl.DataFrame) -> pl.DataFrame:
     return runs.with_columns(trial=pl.when(pl.col("task_id").is_null()).then(trial.fill_null(0)).otherwise(numbered))
 
 
-def _with_unique_ids(runs: pl.DataFrame) -> pl.DataFrame:
-    run_id = pl.col("run_id")
-    if runs["run_id"].null_count():
-        suite = ["suite"] if runs["suite"].n_unique() > 1 else []
-        position = pl.int_range(pl.len()).over("agent").cast(TEXT)
-        task = pl.coalesce(pl.concat_str("task_id", "trial", separator="/"), position)
+def _with_unique_ids(runs: Shards) -> Shards:
+    run_id, nth = pl.col("run_id"), pl.col("_nth")
+    if runs.any(run_id.is_null()):
+        suite = ["suite"] if runs.distinct("suite").height > 1 else []
+        task = pl.concat_str("task_id", "trial", separator="/")
+        if runs.any(pl.col("task_id").is_null()):
+            runs, task = runs.with_nth(pl.col("agent")), pl.coalesce(task, nth.cast(TEXT))
         made = pl.concat_str("agent", *suite, task, separator="/", ignore_nulls=True)
-        runs = runs.with_columns(run_id=pl.coalesce(run_id, made))
-    while runs["run_id"].n_unique() < runs.height:
-        nth = pl.int_range(1, pl.len() + 1).over(run_id)
-        runs = runs.with_columns(run_id=pl.when(nth > 1).then(pl.format("{}#{}", run_id, nth)).otherwise(run_id))
+        runs = runs.map(lambda rows: rows.with_columns(run_id=pl.coalesce(run_id, made)))
+    while runs.repeats(run_id):
+        renamed = pl.when(nth > 0).then(pl.format("{}#{}", run_id, nth + 1)).otherwise(run_id)
+        runs = runs.with_nth(run_id).map(lambda rows: rows.with_columns(run_id=renamed))  # noqa: B023
     return runs

@@ -88,9 +88,9 @@ def _our_names(headers: tuple[str, ...], columns: tuple[tuple[str, str], ...]) -
     return names
 
 
-def check_mapping(runs: pl.DataFrame, columns: Mapping[str, str]) -> None:
+def check_mapping(filled: Iterable[str], columns: Mapping[str, str]) -> None:
     """A mistyped name in `columns=` would otherwise leave its column unknown without a word."""
-    found = [column.name for column in runs if column.count() and column.name[0] != "_"]
+    found = [name for name in filled if name[0] != "_"]
     for theirs, ours in columns.items():
         if ours not in STRUCTURE and ours not in found:
             raise unknown("column in columns=", theirs, found)

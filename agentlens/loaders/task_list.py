@@ -1,8 +1,7 @@
 """`tasks=`: every task of a benchmark, for logs that leave out what was not solved."""
 
 import os
-from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import polars as pl
 
@@ -12,10 +11,7 @@ from agentlens.loaders.harness import RESULTS
 from agentlens.loaders.log import BAD_RECORD, Log, Options, Unit
 from agentlens.tables.paths import as_path
 from agentlens.tables.schema import INT, KEY, TEXT
-from agentlens.tables.tables import Tables
 from agentlens.text.words import count, listing
-
-T = TypeVar("T", bound=Tables)
 
 _ID_FIELDS = ("task_id", *ALIASES["task_id"], "id")
 _FENCE = "```"  # Around a list that was copied from a page.
@@ -40,9 +36,9 @@ def task_ids(tasks: Any) -> list[str]:
     return list(dict.fromkeys(ids))
 
 
-def with_every_task(tables: T, ids: list[str]) -> T:
+def with_every_task(runs: pl.DataFrame, ids: list[str], notes: list[str]) -> pl.DataFrame:
     """Add a failed run for each task that an evaluation, or a numbered trial, leaves out."""
-    runs, task = tables.run_rows, pl.col("task_id")
+    task = pl.col("task_id")
     is_listed, agent = task.is_in(ids), ["agent", "suite"]
     if runs["task_id"].count() and not runs.select(is_listed.any()).item():
         seen = listing(runs["task_id"].drop_nulls().unique(maintain_order=True), 3)
@@ -69,9 +65,10 @@ def with_every_task(tables: T, ids: list[str]) -> T:
     # Trials are numbered in the order of the rows, so each added run stays with its evaluation.
     every = pl.concat([runs, added], how="diagonal_relaxed")
     if RESULTS in runs.columns:
-        first_row = pl.col("_row").first().over("agent", RESULTS)
-        every = every.with_row_index("_row").sort(first_row, maintain_order=True).drop("_row")
-    return replace(tables, run_rows=every, notes=(*tables.notes, *_notes(added, covered.filter(~is_listed))))
+        first_row = pl.col("_place").first().over("agent", RESULTS)
+        every = every.with_row_index("_place").sort(first_row, maintain_order=True).drop("_place")
+    notes += _notes(added, covered.filter(~is_listed))
+    return every
 
 
 def _evaluation(runs: pl.DataFrame) -> list[str]:

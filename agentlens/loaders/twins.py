@@ -1,55 +1,62 @@
 """A plain table of results beside the logs of the same runs."""
 
-from dataclasses import replace
 from pathlib import PurePath
-from typing import TypeVar
 
 import polars as pl
 
+from agentlens.loaders.outline import TWIN, with_scores_lent
+from agentlens.loaders.shards import ROW, Shards
 from agentlens.tables.schema import KEY
-from agentlens.tables.tables import Tables
 from agentlens.text.words import count, listing
 
-T = TypeVar("T", bound=Tables)
-
 _RESULTS = r"(?i)(?:result|score|summary|eval|grade|verdict|outcome|metric)[^/\\]*$"
-_IS_ROW = pl.col("format").is_in(["table", "container"]) & (pl.col("_steps").fill_null(0) <= 1)  # One is a crash.
+_HAS_TASK = pl.col("task_id").is_not_null()
+_IS_TABLE = pl.col("format").is_in(["table", "container"]) & (pl.col("_steps").fill_null(0) <= 1)  # One is a crash.
+_IS_ROW, _IS_LOG = _HAS_TASK & _IS_TABLE, _HAS_TASK & ~_IS_TABLE & (pl.col("_steps") > 0)
 _ATTEMPT = ["agent", "task_id", "_nth", "_of"]
 
 
-def nameless_results(runs: pl.DataFrame) -> pl.Series:
-    """The keys of the rows in files such as `results.csv` that do not say whose they are."""
+def with_nameless_marked(runs: Shards) -> Shards:
+    """Before agents are named, mark the rows in files such as `results.csv` that do not say whose they are."""
+    if not (runs.any(_IS_ROW) and runs.any(_IS_LOG)):
+        return runs
     is_nameless = pl.all_horizontal(pl.col("_label", "agent", "model").is_null())
-    return runs.select(pl.col(KEY).filter(_IS_ROW & is_nameless & pl.col("source").str.contains(_RESULTS))).to_series()
+    return runs.map(lambda rows: rows.with_columns(_is_nameless=is_nameless & pl.col("source").str.contains(_RESULTS)))
 
 
-def join_twins(tables: T, nameless: pl.Series) -> T:
+def join_twins(runs: Shards, notes: list[str]) -> Shards:
     """A row fills in the logged run of its agent, task and trial. A table that contradicts a log is other runs."""
-    runs = tables.run_rows
-    if runs.select(_IS_ROW.any() == _IS_ROW.all()).item():
-        return tables
-    known = runs.drop_nulls("task_id").sort("trial", maintain_order=True)
-    rows, logs = known.filter(_IS_ROW), known.filter(~_IS_ROW, pl.col("_steps") > 0)
-    if logs["agent"].n_unique() == 1:
-        is_theirs = pl.col(KEY).is_in(nameless.implode())
-        rows = rows.with_columns(agent=pl.when(is_theirs).then(pl.lit(logs["agent"][0])).otherwise("agent"))
+    if "_is_nameless" not in runs.columns:
+        return runs
+    agents, by_task = runs.distinct(pl.col("agent").filter(_IS_LOG))["agent"], runs.grouped("task_id")
+    tables = by_task.gather(lambda rows: _pairs(rows, agents).group_by("source").agg(pl.len(), pl.col("differs").sum()))
+    tables = tables.group_by("source").sum().filter(differs=0)
+    if tables.is_empty():
+        return runs
+    names = listing(sorted({PurePath(source).name for source in tables["source"]}))
+    notes.append(f"{count(int(tables['len'].sum()), 'row')} of {names} describe logged runs, and were joined to them.")
+    agrees = pl.col("source").is_in(tables["source"].implode())
+    return by_task.map(lambda rows: _joined(rows, _pairs(rows, agents).filter(agrees))).ordered()
+
+
+def _pairs(runs: pl.DataFrame, agents: pl.Series) -> pl.DataFrame:
+    """Each logged run's `KEY`, with the key and the `source` of each row that stands for the same attempt."""
+    known = runs.sort("trial", maintain_order=True)
+    rows, logs = known.filter(_IS_ROW), known.filter(_IS_LOG)
+    if len(agents) == 1:
+        rows = rows.with_columns(agent=pl.when("_is_nameless").then(pl.lit(agents[0])).otherwise("agent"))
     pairs = _numbered(logs).join(_numbered(rows, "source"), on=_ATTEMPT, suffix="_row")
     differs = pl.any_horizontal(pl.col(name) != pl.col(f"{name}_row") for name in ("success", "trial", "suite"))
-    pairs = pairs.filter(~differs.any().over("source_row"))
-    if pairs.is_empty():
-        return tables
-    twins = pairs.select(KEY, twin=f"{KEY}_row")
-    spare = twins["twin"].implode()
-    values = runs.select(name for name in runs.columns if name == KEY or name[0] != "_")
-    filling = twins.join(values, left_on="twin", right_on=KEY).drop("twin").unique(KEY, keep="first")
-    filled = runs.join(filling, on=KEY, how="left", suffix="_row", maintain_order="left").with_columns(
-        pl.coalesce(name, f"{name}_row") for name in filling.columns if name != KEY
-    )
-    scores = tables.score_rows.with_columns(pl.col(KEY).replace(twins["twin"], twins[KEY]))
-    names = listing(sorted({PurePath(source).name for source in pairs["source_row"].unique()}))
-    note = f"{count(pairs.height, 'row')} of {names} describe logged runs, and were joined to them."
-    joined = replace(tables, run_rows=filled.select(runs.columns), score_rows=scores, notes=(*tables.notes, note))
-    return joined.where(~pl.col(KEY).is_in(spare))
+    return pairs.select(KEY, lender=f"{KEY}_row", source="source_row", differs=differs.fill_null(False))
+
+
+def _joined(runs: pl.DataFrame, pairs: pl.DataFrame) -> pl.DataFrame:
+    names = [name for name in runs.columns if name[0] != "_"]
+    values = runs.select(*names, pl.col(ROW).alias(TWIN), lender=KEY)
+    filling = pairs.select(KEY, "lender").join(values, on="lender").sort(TWIN).unique(KEY, keep="first")
+    filled = runs.join(filling, on=KEY, how="left", suffix="_row", maintain_order="left")
+    filled = filled.with_columns(pl.coalesce(name, f"{name}_row") for name in names).select(*runs.columns, TWIN)
+    return with_scores_lent(filled, pairs.select(KEY, "lender")).filter(~pl.col(KEY).is_in(pairs["lender"].implode()))
 
 
 def _numbered(runs: pl.DataFrame, *within: str) -> pl.DataFrame:

@@ -2,25 +2,22 @@
 
 import os
 from collections import defaultdict
-from dataclasses import replace
 from itertools import takewhile
 from operator import eq
 from pathlib import PurePath
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import polars as pl
 
 from agentlens.errors import AgentlensError
 from agentlens.loaders.agents import run_folder
 from agentlens.loaders.harness import NOTE, ONLY_SOLVED, RESULTS
+from agentlens.loaders.outline import HAS_SCORES, with_scores_lent
 from agentlens.tables.schema import BOOL, KEY, TEXT
-from agentlens.tables.tables import Tables
 from agentlens.text.words import count, listing
 
-T = TypeVar("T", bound=Tables)
-
 _IS_VERDICT = pl.col("_verdict_only").fill_null(False)
-_IS_REST = _IS_VERDICT & pl.col("task_id").is_null()  # See `harness.the_rest`.
+IS_REST = _IS_VERDICT & pl.col("task_id").is_null()  # See `harness.the_rest`.
 _IS_LOG = ~_IS_VERDICT & pl.col("task_id").is_not_null()
 _EVALUATION = ["_label", RESULTS]
 _AGENT = ["agent", "model", "suite"]
@@ -38,11 +35,8 @@ class _Batch(NamedTuple):
     tasks: frozenset[str]
 
 
-def merge_verdicts(tables: T) -> T:
+def merge_verdicts(runs: pl.DataFrame) -> pl.DataFrame:
     """Leave one verdict for each task of an evaluation. An instance's own report has the tests that a summary lacks."""
-    runs = tables.run_rows
-    if not runs["_verdict_only"].any():
-        return tables
     hints = {RESULTS: TEXT, NOTE: TEXT, ONLY_SOLVED: BOOL}
     runs = runs.with_columns(pl.lit(None, kind).alias(name) for name, kind in hints.items() if name not in runs)
     runs = runs.with_columns(
@@ -50,43 +44,34 @@ def merge_verdicts(tables: T) -> T:
         pl.col(NOTE).cast(TEXT),
         pl.col(ONLY_SOLVED).cast(BOOL),
     )
-    is_detailed = pl.col(KEY).is_in(tables.score_rows[KEY].unique().implode())
-    verdicts = runs.filter(_IS_VERDICT).select(KEY, *_EVALUATION, "source", "task_id", "agent", "model")
+    verdicts = runs.filter(_IS_VERDICT).select(KEY, *_EVALUATION, "source", "task_id", "agent", "model", HAS_SCORES)
     verdicts = verdicts.filter(pl.col("source").n_unique().over(_EVALUATION) > 1)
     if verdicts.is_empty():
-        return replace(tables, run_rows=runs)
-    best_first = verdicts.sort(is_detailed, descending=True, maintain_order=True)
+        return runs
+    best_first = verdicts.sort(HAS_SCORES, descending=True, maintain_order=True)
     repeated = best_first.filter(pl.col("source") != pl.col("source").first().over(*_EVALUATION, "task_id"))
     names = best_first.group_by(_EVALUATION).agg(pl.col("agent", "model").first())
-    return replace(tables, run_rows=_updated(runs, names, _EVALUATION)).where(
-        ~pl.col(KEY).is_in(repeated[KEY].implode())
-    )
+    return _updated(runs, names, _EVALUATION).filter(~pl.col(KEY).is_in(repeated[KEY].implode()))
 
 
-def join_verdicts(tables: T, tasks: list[str] | None) -> T:
+def join_verdicts(runs: pl.DataFrame, tasks: list[str] | None, notes: list[str]) -> pl.DataFrame:
     """Move verdicts to their trajectories. Those with no trajectories at all stay as runs."""
-    if not tables.run_rows["_verdict_only"].any():
-        return tables
-    if tables.run_rows.select(_IS_LOG.any()).item():
-        tables = _paired(tables, tasks or [])
+    if runs.select(_IS_LOG.any()).item():
+        runs = _paired(runs, tasks or [], notes)
     if tasks is None:
-        return _without_rate_from_solved_alone(tables)
-    return replace(tables, run_rows=tables.run_rows.with_columns(pl.when(~_IS_REST).then(NOTE).alias(NOTE)))
+        return _without_rate_from_solved_alone(runs, notes)
+    return runs.with_columns(pl.when(~IS_REST).then(NOTE).alias(NOTE))
 
 
-def without_the_rest(tables: T) -> T:
-    return tables.where(~_IS_REST)
-
-
-def _paired(tables: T, tasks: list[str]) -> T:
-    folders = tables.run_rows.filter(_IS_LOG).select(KEY, _folder=run_folder())
-    runs = tables.run_rows.join(folders, on=KEY, how="left", maintain_order="left")
-    pairs, notes = _pairs(_batches(runs, RESULTS), _batches(runs, "_folder"))
-    tables = replace(tables, run_rows=runs, notes=(*tables.notes, *notes))
+def _paired(runs: pl.DataFrame, tasks: list[str], notes: list[str]) -> pl.DataFrame:
+    folders = runs.filter(_IS_LOG).select(KEY, _folder=run_folder())
+    runs = runs.join(folders, on=KEY, how="left", maintain_order="left")
+    pairs, doubts = _pairs(_batches(runs, RESULTS), _batches(runs, "_folder"))
+    notes += doubts
     if pairs:
         links = pl.DataFrame(pairs, dict.fromkeys([*_EVALUATION, "_folder"], TEXT), orient="row")
-        tables = _joined(tables, links, tasks)
-    return replace(tables, run_rows=tables.run_rows.drop("_folder"))
+        runs = _joined(runs, links, tasks, notes)
+    return runs.drop("_folder")
 
 
 def _batches(runs: pl.DataFrame, place: str) -> list[_Batch]:
@@ -139,8 +124,7 @@ def _pairs(results: list[_Batch], logs: list[_Batch]) -> tuple[list[tuple[str | 
     return clear, [note] if unclear else []
 
 
-def _joined(tables: T, links: pl.DataFrame, tasks: list[str]) -> T:
-    runs = tables.run_rows
+def _joined(runs: pl.DataFrame, links: pl.DataFrame, tasks: list[str], notes: list[str]) -> pl.DataFrame:
     verdicts = runs.drop("_folder").filter(_IS_VERDICT).join(links, on=_EVALUATION, nulls_equal=True)
     logs = runs.drop(RESULTS).join(
         links.unique(_FOLDER, keep="first"), on=_FOLDER, nulls_equal=True, maintain_order="left"
@@ -157,20 +141,15 @@ def _joined(tables: T, links: pl.DataFrame, tasks: list[str]) -> T:
         cost=pl.coalesce("cost", "cost_verdict"),
         suite=pl.coalesce("suite", pl.col("_folder").replace_strict(suite["_folder"], suite["suite"], default=None)),
     )
-    moves = matched.drop_nulls(f"{KEY}_verdict").select(pl.col(f"{KEY}_verdict").alias(KEY), to=KEY)
-    moved = tables.score_rows.join(moves, on=KEY, maintain_order="left").with_columns(pl.col("to").alias(KEY))
-    spare = runs.filter(pl.col(KEY).is_in(verdicts[KEY].implode()), ~pl.col(KEY).is_in(moves[KEY].implode()))
+    moves = matched.select(KEY, lender=f"{KEY}_verdict").drop_nulls()
+    spare = runs.filter(pl.col(KEY).is_in(verdicts[KEY].implode()), ~pl.col(KEY).is_in(moves["lender"].implode()))
     is_wanted = pl.col("task_id").is_in(tasks).fill_null(False)
     runs = _updated(runs, graded, [KEY])
     agents = runs.filter(~_IS_VERDICT).drop_nulls(RESULTS).group_by(_EVALUATION).agg(pl.col(_AGENT).first())
     kept = spare.filter(is_wanted).select(KEY, *_EVALUATION).join(agents, on=_EVALUATION, nulls_equal=True)
-    tables = replace(
-        tables,
-        run_rows=_updated(runs, kept.select(KEY, *_AGENT), [KEY]),
-        score_rows=pl.concat([tables.score_rows, moved.drop("to")]),
-        notes=(*tables.notes, *_left_out(spare.filter(~is_wanted, ~_IS_REST))),
-    )
-    return tables.where(~pl.col(KEY).is_in(pl.concat([moves[KEY], spare.filter(~is_wanted)[KEY]]).implode()))
+    notes += _left_out(spare.filter(~is_wanted, ~IS_REST))
+    runs = with_scores_lent(_updated(runs, kept.select(KEY, *_AGENT), [KEY]), moves)
+    return runs.filter(~pl.col(KEY).is_in(pl.concat([moves["lender"], spare.filter(~is_wanted)[KEY]]).implode()))
 
 
 def _left_out(spare: pl.DataFrame) -> list[str]:
@@ -183,22 +162,21 @@ def _left_out(spare: pl.DataFrame) -> list[str]:
     ]
 
 
-def _without_rate_from_solved_alone(tables: T) -> T:
+def _without_rate_from_solved_alone(runs: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
     """A file that lists only what was solved would read as 100%, unless other files supply the failures."""
-    runs = tables.run_rows
     if not runs[ONLY_SOLVED].any():
-        return tables
+        return runs
     is_alone = pl.col("source").n_unique().over(_EVALUATION) == 1
     is_partial = pl.col(ONLY_SOLVED) & (is_alone | pl.col("success").any().over("_label", "source"))
     partial = runs.select(is_partial.fill_null(False).any().over(_EVALUATION) & _IS_VERDICT).to_series()
     if not partial.any():
-        return tables
+        return runs
     names = listing(sorted({PurePath(place).name for place in runs[RESULTS].filter(partial)}))
     message = f"The results in {names} list only the solved tasks, so they give no rate. Pass every id as tasks=."
     if partial.all():
         raise AgentlensError(message)
-    runs = runs.with_columns(pl.when(~partial).then(name).alias(name) for name in ("success", NOTE))
-    return replace(tables, run_rows=runs, notes=(*tables.notes, message))
+    notes.append(message)
+    return runs.with_columns(pl.when(~partial).then(name).alias(name) for name in ("success", NOTE))
 
 
 def _updated(runs: pl.DataFrame, new: pl.DataFrame, on: list[str]) -> pl.DataFrame:

@@ -64,7 +64,7 @@ def _outputs(tables: Tables, cases: list[int]) -> pl.DataFrame:
 
 def _recorded_outputs(tables: Tables) -> pl.DataFrame:
     """A null output means that no answer was given, unless the log records neither steps nor answers."""
-    records_answers = (pl.col("output").count() > 0).over("source")
+    records_answers = pl.col("_records_answers") | (pl.col("output").count() > 0).over("source")
     return tables.run_rows.filter(HAS_STEPS | records_answers).select(KEY, "output")
 
 

@@ -19,25 +19,63 @@ from agentlens.text.words import count, listing
 T = TypeVar("T", bound=Tables)
 
 NO_CASE, NO_RUN, DRAFTS = "Runs without a case", "Cases without a run", "Draft cases"
+TRIALS_OF = ["agent", "suite", "task_id"]
+_NAMED = 3
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 
 
 def attach(tables: T, cases: list[Case]) -> tuple[T, pl.Series]:
     """The tables with these cases and their labels, and which runs got one."""
+    tables, has_case, matches = matched(tables, cases)
+    earlier = (note for note in tables.notes if not note.startswith((NO_CASE, NO_RUN, DRAFTS)))
+    runs = with_trials(tables.run_rows, matches.clear())
+    return replace(tables, run_rows=runs, notes=(*earlier, *match_notes(matches, cases))), has_case
+
+
+def matched(tables: T, cases: list[Case]) -> tuple[T, pl.Series, pl.DataFrame]:
+    """The part of `attach` that needs no other runs. A run that gets its task from its case has no trial yet.
+
+    The last value counts the runs of each agent and case. Those of several calls can be concatenated.
+    """
     runs = tables.run_rows
-    found = _case_numbers(runs, cases)
+    found, by_id = _case_numbers(runs, cases)
     has_case = found.is_not_null()
-    task_id = pl.Series([case.task_id for case in cases], dtype=TEXT).gather(found)
+    task_ids = pl.Series([case.task_id for case in cases], dtype=TEXT)
     attached = runs.with_columns(
         *_label_columns(runs, cases, found),
         _case=_case_texts(runs["_case"], found, cases),
-        task_id=pl.coalesce("task_id", task_id),
+        task_id=pl.coalesce("task_id", task_ids.gather(found)),
+        trial=pl.when(pl.col("task_id").is_not_null() | ~pl.lit(has_case)).then("trial"),
     )
-    if (unnamed := runs["task_id"].is_null() & has_case).any():
-        trial = pl.int_range(pl.len(), dtype=INT).over("agent", "suite", "task_id")
-        attached = attached.with_columns(trial=pl.when(unnamed).then(trial).otherwise("trial"))
-    earlier = (note for note in tables.notes if not note.startswith((NO_CASE, NO_RUN, DRAFTS)))
-    return replace(tables, run_rows=attached, notes=(*earlier, *_unmatched(runs, found, cases))), has_case
+    task = pl.when(pl.col("task_id").is_in(task_ids.implode())).then("task_id")
+    rows = attached.select("agent", "suite", task, case=found, by_id=by_id, name=pl.coalesce("task_id", "run_id"))
+    names = pl.col("name").filter(pl.col("case").is_null()).unique().sort().head(_NAMED + 1)
+    matches = rows.group_by(*TRIALS_OF, "case", "by_id").agg(names, runs=pl.len().cast(INT))
+    return replace(tables, run_rows=attached), has_case, matches
+
+
+def with_trials(runs: pl.DataFrame, earlier: pl.DataFrame) -> pl.DataFrame:
+    """Number the runs that have no trial. `earlier` counts the runs of each task that came before these."""
+    if not runs["trial"].null_count():
+        return runs
+    before = runs.select(TRIALS_OF).join(earlier, on=TRIALS_OF, how="left", nulls_equal=True, maintain_order="left")
+    trial = pl.int_range(pl.len(), dtype=INT).over(TRIALS_OF) + before["runs"].fill_null(0)
+    return runs.with_columns(pl.col("trial").fill_null(trial))
+
+
+def match_notes(matches: pl.DataFrame, cases: list[Case]) -> list[str]:
+    _check_one_suite(matches.filter("by_id"))
+    notes, unmatched = [], matches.filter(pl.col("case").is_null())
+    if unmatched.height:
+        names = unmatched["name"].explode().unique().sort()
+        named = f"such as {listing(names[:_NAMED])}" if len(names) > _NAMED else listing(names)
+        notes.append(f"{NO_CASE}: {unmatched['runs'].sum():,} of {count(int(matches['runs'].sum()), 'run')} ({named}).")
+    used = set(matches["case"].unique())
+    if unused := sorted(case.task_id for number, case in enumerate(cases) if number not in used and not case.draft):
+        notes.append(f"{NO_RUN}: {len(unused):,} of {count(len(cases), 'case')} ({listing(unused, _NAMED)}).")
+    if drafts := sum(case.draft for case in cases):
+        notes.append(f"{DRAFTS} are not used until they are accepted: {drafts:,}.")
+    return notes
 
 
 def _labels(case: Case) -> dict[str, Any]:
@@ -45,9 +83,10 @@ def _labels(case: Case) -> dict[str, Any]:
     return named | ({"split": case.split} if case.split else {})
 
 
-def with_own_labels(tables: T) -> T:
-    """The tables with the labels of the cases that their log held."""
-    texts, found = numbered(tables.run_rows["_case"])
+def with_own_labels(tables: T, every_case: pl.Series) -> T:
+    """The tables with the labels of the cases that their log held. Each label of `every_case` becomes a column."""
+    texts, places = numbered(pl.concat([every_case, tables.run_rows["_case"]]))
+    found = places.slice(len(every_case))
     cases = [msgspec.json.decode(text, type=Case) for text in texts]
     return replace(tables, run_rows=tables.run_rows.with_columns(_label_columns(tables.run_rows, cases, found)))
 
@@ -60,8 +99,8 @@ def _label_columns(runs: pl.DataFrame, cases: list[Case], found: pl.Series) -> I
         yield pl.coalesce(given, column.name) if column.name in runs.columns else given
 
 
-def _case_numbers(runs: pl.DataFrame, cases: list[Case]) -> pl.Series:
-    """By task id, else by a prompt that only one case has."""
+def _case_numbers(runs: pl.DataFrame, cases: list[Case]) -> tuple[pl.Series, pl.Series]:
+    """By task id, else by a prompt that only one case has. Also which runs have the id of a case with no suite."""
     rows = [(number, case.suite, case.task_id, case.instruction) for number, case in enumerate(cases) if not case.draft]
     known = pl.DataFrame(rows, {"case": INT, "suite": TEXT, "task_id": TEXT, "input": TEXT}, orient="row")
 
@@ -70,14 +109,13 @@ def _case_numbers(runs: pl.DataFrame, cases: list[Case]) -> pl.Series:
         return keys.join(distinct, on=keys.columns, how="left", maintain_order="left")["case"]
 
     by_id = look_up(runs.select("task_id"), known.filter(pl.col("suite").is_null()))
-    _check_one_suite(runs.filter(by_id.is_not_null()))
     found = look_up(runs.select("suite", "task_id"), known).fill_null(by_id)
     found = found.fill_null(look_up(runs.select(pl.when(pl.col("suite").is_null()).then("task_id")), known))
-    if not (found.null_count() and known["input"].count()):
-        return found
-    prompt = pl.col("input").str.strip_chars().str.replace_all(r"\s+", " ")
-    prompts = runs.select(pl.when(found.is_null()).then("input")).select(prompt)
-    return found.fill_null(look_up(prompts, known.with_columns(prompt)))
+    if found.null_count() and known["input"].count():
+        prompt = pl.col("input").str.strip_chars().str.replace_all(r"\s+", " ")
+        prompts = runs.select(pl.when(found.is_null()).then("input")).select(prompt)
+        found = found.fill_null(look_up(prompts, known.with_columns(prompt)))
+    return found, by_id.is_not_null()
 
 
 def _check_one_suite(runs: pl.DataFrame) -> None:
@@ -105,16 +143,3 @@ def _with_logged_reference(case: Case, old: str | None) -> Case:
     if logged.complete or logged.reference is None:
         return case
     return msgspec.structs.replace(case, reference=logged.reference, complete=False, trajectory="none")
-
-
-def _unmatched(runs: pl.DataFrame, found: pl.Series, cases: list[Case]) -> list[str]:
-    notes = []
-    if lacking := found.null_count():
-        names = runs.filter(found.is_null()).select(pl.coalesce("task_id", "run_id").unique().sort()).to_series()
-        notes.append(f"{NO_CASE}: {lacking:,} of {count(runs.height, 'run')} ({listing(names, 3)}).")
-    used = set(found.unique())
-    if unused := sorted(case.task_id for number, case in enumerate(cases) if number not in used and not case.draft):
-        notes.append(f"{NO_RUN}: {len(unused):,} of {count(len(cases), 'case')} ({listing(unused, 3)}).")
-    if drafts := sum(case.draft for case in cases):
-        notes.append(f"{DRAFTS} are not used until they are accepted: {drafts:,}.")
-    return notes

@@ -1,5 +1,6 @@
 """From the rules' verdicts to `scores` and `success`."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -12,9 +13,9 @@ from agentlens.metrics.golden import golden
 from agentlens.metrics.rules import RULES, Rule
 from agentlens.metrics.subgoals import with_subgoal_scores
 from agentlens.tables.cases import read_cases
-from agentlens.tables.schema import FLOAT, INT, KEY, TEXT
+from agentlens.tables.schema import FLOAT, HOLDS_CASES, INT, KEY, TEXT
 from agentlens.tables.tables import Tables, count_crashes_as_failures
-from agentlens.text.words import count
+from agentlens.text.words import count, that_apply
 
 T = TypeVar("T", bound=Tables)
 Judge = Callable[[T], tuple[pl.DataFrame, list[str]]]  # Gives `KEY`, `value` and `reason`, and its notes.
@@ -31,9 +32,10 @@ def apply_cases(tables: T, cases: Any) -> T:
     return graded(attached, has_case)
 
 
-def apply_own_cases(tables: T, chosen: pl.Series) -> T:
-    """Grade the chosen runs by the cases that their log held, and make the cases' labels columns."""
-    return graded(with_own_labels(tables), chosen) if chosen.any() else tables
+def apply_own_cases(tables: T) -> T:
+    """Grade runs by the cases that their log held, and make the cases' labels columns."""
+    runs = tables.run_rows
+    return graded(with_own_labels(tables, runs["_case"]), runs.select(HOLDS_CASES).to_series())
 
 
 def graded(
@@ -44,6 +46,19 @@ def graded(
     overwrite: bool = False,
 ) -> T:
     """Grade the chosen runs, or all, by their cases' rules, then by `checks`, then by the judge."""
+    tables, counts, of_judge = with_grades(tables, chosen, checks, judge, overwrite)
+    earlier = (note for note in tables.notes if not note.startswith(_NOTE))
+    return replace(tables, notes=(*earlier, *grade_notes(counts, overwrite), *(_NOTE + note for note in of_judge)))
+
+
+def with_grades(
+    tables: T,
+    chosen: pl.Series | None,
+    checks: Sequence[Rule] = (),
+    judge: Judge[T] | None = None,
+    overwrite: bool = False,
+) -> tuple[T, Counter[str], list[str]]:
+    """The graded tables, the counts that `grade_notes` takes, and the judge's notes."""
     part = tables.where((pl.col("status") != "infra_error") & (True if chosen is None else pl.lit(chosen)))
     rules = _rule_verdicts(part, (*RULES, *checks))
     is_open = pl.col("success").is_null() | _IS_OURS | overwrite
@@ -55,13 +70,25 @@ def graded(
         success=pl.when(takes).then(runs).otherwise("success"),
         _outcome=pl.when(takes).then(pl.when(runs.is_not_null()).then(pl.lit(GRADED))).otherwise("_outcome"),
     )
-    notes = [*_notes(part, verdicts, overwrite), *notes]
-    return replace(
-        tables,
-        run_rows=count_crashes_as_failures(decided),
-        score_rows=_scores(tables, part, rules.join(verdicts, on=KEY, how="semi"), verdicts),
-        notes=(*(note for note in tables.notes if not note.startswith(_NOTE)), *(_NOTE + note for note in notes)),
+    scores = _scores(tables, part, rules.join(verdicts, on=KEY, how="semi"), verdicts)
+    return (
+        replace(tables, run_rows=count_crashes_as_failures(decided), score_rows=scores),
+        _counts(part, verdicts),
+        notes,
     )
+
+
+def grade_notes(counts: Counter[str], overwrite: bool = False) -> list[str]:
+    lost, won = counts["lost"], counts["won"]
+    fate = "The grades replace them." if overwrite else "The recorded ones stand: see the score `graded`."
+    notes = {
+        f"{count(lost + won, 'recorded outcome')} and the grades differ ({lost:,} recorded as success, "
+        f"{won:,} as failure). {fate}": lost + won,
+        f"{count(counts['undecided'], 'run')} could not be decided. Add rules to the cases, or pass judge= to "
+        "al.grade.": counts["undecided"],
+        f"Rules on calls could not be checked in {count(counts['blind'], 'run')} with no steps.": counts["blind"],
+    }
+    return [_NOTE + note for note in that_apply(notes)]
 
 
 def _rule_verdicts(tables: Tables, rules: Sequence[Rule]) -> pl.DataFrame:
@@ -121,21 +148,13 @@ def _scores(tables: Tables, part: Tables, rules: pl.DataFrame, verdicts: pl.Data
     return pl.concat([kept, new], how="diagonal")
 
 
-def _notes(tables: Tables, verdicts: pl.DataFrame, overwrite: bool) -> list[str]:
+def _counts(tables: Tables, verdicts: pl.DataFrame) -> Counter[str]:
     runs = tables.run_rows.select(KEY, "success", "_outcome", "status").join(verdicts, on=KEY, how="left")
-    logged, notes = runs.filter(~_IS_OURS, pl.col("success").is_not_null()), []
-    lost, won = (logged.filter(success=recorded, value=not recorded).height for recorded in (True, False))
-    if lost or won:
-        fate = "The grades replace them." if overwrite else "The recorded ones stand: see the score `graded`."
-        notes.append(
-            f"{count(lost + won, 'recorded outcome')} and the grades differ ({lost:,} recorded as success, "
-            f"{won:,} as failure). {fate}"
-        )
+    logged = runs.filter(~_IS_OURS, pl.col("success").is_not_null())
     is_undecided = pl.col("value").is_null() & (pl.col("success").is_null() | _IS_OURS)
-    if undecided := runs.filter(is_undecided, status="completed").height:
-        notes.append(
-            f"{count(undecided, 'run')} could not be decided. Add rules to the cases, or pass judge= to al.grade."
-        )
-    if blind := golden(tables).runs.filter(~pl.col("has_steps")).join(verdicts, on=KEY, how="semi").height:
-        notes.append(f"Rules on calls could not be checked in {count(blind, 'run')} with no steps.")
-    return notes
+    return Counter(
+        lost=logged.filter(success=True, value=False).height,
+        won=logged.filter(success=False, value=True).height,
+        undecided=runs.filter(is_undecided, status="completed").height,
+        blind=golden(tables).runs.filter(~pl.col("has_steps")).join(verdicts, on=KEY, how="semi").height,
+    )

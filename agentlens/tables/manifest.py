@@ -9,9 +9,9 @@ from msgspec import Meta, Struct
 from agentlens.errors import AgentlensError
 from agentlens.tables.paths import patiently, refreshed
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "agentlens-manifest.json"
-PART_NAME = r"(\d{6,})-[0-9a-f]{16}\.parquet"  # It starts with the generation that wrote it.
+PART_NAME = r"\d{6,}-[0-9a-f]{16,24}\.parquet"  # The generation that wrote it, a checksum, and chance.
 MEND = "Restore it from a copy, or ingest the logs into a new folder."
 
 Name = Annotated[str, Meta(pattern=f"^{PART_NAME}$")]
@@ -23,6 +23,7 @@ class Manifest(Struct, kw_only=True, frozen=True):
     measured_with: str = ""  # What gave the default metrics. With anything else they are worked out again.
     generation: int = 0  # How many changes were committed.
     tables: dict[str, list[Name]] = {}  # The files of runs, steps, scores and problems.
+    steps_of_runs: list[list[int]] = []  # For each file of runs, the places of the files that hold their steps.
     internal: dict[str, list[Name]] = {}  # What the next ingest needs, and the default metrics.
     retired: dict[Name, float] = {}  # Replaced files that readers may still use, and when each can go.
     notes: list[str] = []

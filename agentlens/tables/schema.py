@@ -8,6 +8,7 @@ TASK = ("suite", "task_id")
 STATUSES = ("completed", "agent_error", "limit", "infra_error")
 KINDS = ("system", "user", "model", "tool", "error")
 NO_GROUP = "(none)"
+HOLDS_CASES = pl.col("format") == "trials"  # The log of `run` has the cases, and no verdicts.
 
 Schema = dict[str, pl.DataType]
 TEXT, INT, FLOAT, BOOL, TIME = pl.String(), pl.Int64(), pl.Float64(), pl.Boolean(), pl.Datetime("us", "UTC")
@@ -50,6 +51,7 @@ RUNS_INTERNAL: Schema = {
     "_steps": INT,
     "_characters": INT,
     "_flags_errors": BOOL,  # Whether any call says if it failed.
+    "_records_answers": BOOL,  # Whether any run of its file has an output.
 }
 
 STEPS: Schema = {

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
+from hashlib import sha256
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
@@ -29,8 +30,11 @@ from agentlens.version import __version__
 
 TABLES = ("runs", "steps", "scores", "problems")
 INTERNAL, LOCK, DRAFT = "_internal", ".agentlens-lock", ".agentlens-draft"
-# How long replaced files stay. Steps are read on demand, and the rest when a store is opened.
-KEEP_STEPS, KEEP_OTHERS = 7 * 24 * 3600, 600
+_DAY = 24 * 3600
+# How long replaced files stay for open traces. Steps are read by each query, and the other tables once.
+KEEP = dict.fromkeys(("runs", "scores", "problems", "measured"), _DAY) | dict.fromkeys(
+    ("steps", "parsed_steps"), 7 * _DAY
+)
 _FILES_AT_ONCE = 8
 _LITTER = (".DS_Store", "desktop.ini", "Thumbs.db", "lost+found", ".gitkeep")  # With these, a folder is still empty.
 _SCAN = "agentlens store"
@@ -72,10 +76,30 @@ class Store:
         """Enough for a worker to read files by name and to write new ones."""
         return Store(self.folder, Manifest(generation=self.manifest.generation))
 
+    def slices(self) -> list["Store"]:
+        """For each file of runs, a store of just those."""
+        tables, measured = self.manifest.tables, self.manifest.internal["measured"]
+        steps = [[tables["steps"][place] for place in places] for places in self.manifest.steps_of_runs]
+        files = zip(tables["runs"], tables["scores"], steps or [tables["steps"]], measured, strict=True)
+        manifests = (
+            Manifest(
+                tables={"runs": [runs], "scores": [scores], "steps": steps, "problems": tables["problems"][:1]},
+                internal={"measured": [values]},
+                measured_with=self.manifest.measured_with,
+            )
+            for runs, scores, steps, values in files
+        )
+        return [Store(self.folder, manifest) for manifest in manifests]
+
     def read(self, table: str) -> pl.DataFrame:
-        """A table, or an internal one, that is held in one file."""
-        (name,) = (self.manifest.tables | self.manifest.internal)[table]
-        return self._read(table, [name], lambda files: pl.read_parquet(files[0]))
+        """A whole table, or an internal one."""
+        names = (self.manifest.tables | self.manifest.internal)[table]
+        return pl.concat((self.read_file(table, name) for name in names), how="diagonal_relaxed")
+
+    def read_file(
+        self, table: str, name: str, columns: list[str] | None = None, rows: int | None = None
+    ) -> pl.DataFrame:
+        return self._read(table, [name], lambda files: pl.read_parquet(files[0], columns=columns, n_rows=rows))
 
     def scan_steps(self, names: Sequence[str]) -> pl.LazyFrame:
         """The steps in these files. Each query finds the files anew, since a writer may have moved them."""
@@ -86,19 +110,25 @@ class Store:
 
     def write(self, frame: pl.DataFrame) -> str:
         """Add a file, which counts once a manifest names it."""
-        name, data = f"{self.manifest.generation + 1:06}-{secrets.token_hex(8)}.parquet", io.BytesIO()
-        frame.write_parquet(data, compression_level=1)
+        frame.write_parquet(data := io.BytesIO(), compression_level=1)
+        checksum = sha256(data.getbuffer()).hexdigest()[:16]
+        name = f"{self.manifest.generation + 1:06}-{checksum}{secrets.token_hex(4)}.parquet"
         _write_through(self.folder / INTERNAL / name, data.getbuffer())
         return name
+
+    def reused(self, table: str, names: Sequence[str]) -> list[str]:
+        """These files, but where the table has an equal one, that: replaced files take room for a while."""
+        held = (self.manifest.tables | self.manifest.internal).get(table, ())
+        present = _parts_in(self.folder / (table if table in TABLES else INTERNAL)).intersection(held)
+        equal = {_checksum(name): name for name in present}
+        return [equal.pop(_checksum(name), name) for name in names]
 
     def commit(self, change: Manifest) -> "Store":
         before, now = self.manifest, time.time()
         if read_manifest(self.folder).generation != before.generation:  # Object storage has no locks.
             raise AgentlensError(f"Another writer changed the store {self.folder} meanwhile. Run this again.")
-        steps = set(before.tables.get("steps", ()))
-        replaced = {
-            name: now + (KEEP_STEPS if name in steps else KEEP_OTHERS) for name in _used(before) - _used(change)
-        }
+        used, files = _used(change), (before.internal | before.tables).items()
+        replaced = {name: now + KEEP.get(table, 0) for table, names in files for name in names if name not in used}
         retired = {name: until for name, until in before.retired.items() if until > now} | replaced
         after = msgspec.structs.replace(change, release=__version__, generation=before.generation + 1, retired=retired)
         _publish(self.folder, after)
@@ -181,6 +211,10 @@ def _refuse_others(folder: Path) -> None:
 
 def _used(manifest: Manifest) -> set[str]:
     return set(chain(*manifest.tables.values(), *manifest.internal.values()))
+
+
+def _checksum(name: str) -> str:
+    return name.partition("-")[2][:16]
 
 
 def _parts_in(folder: Path) -> set[str]:

@@ -1,5 +1,6 @@
 """The four tables, held together."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -8,6 +9,8 @@ import polars as pl
 
 from agentlens.errors import unknown
 from agentlens.tables.schema import KEY, RUNS, RUNS_INTERNAL, SCORES, STEPS
+
+FIELDS = {"runs": "run_rows", "scores": "score_rows", "problems": "problems"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,12 +47,13 @@ class Tables:
     @cached_property
     def scores(self) -> pl.DataFrame:
         """One row a verdict on a run."""
-        return self.named(self.score_rows.lazy()).select("run_id", *SCORES).collect()
+        scores = self.run_rows.select(KEY, "run_id").join(self.score_rows, on=KEY, maintain_order="left_right")
+        return scores.select("run_id", *SCORES)
 
     @property
     def labels(self) -> list[str]:
         """The columns of `runs` that the log or the user added."""
-        return [name for name in self.run_rows.columns if name not in RUNS and name not in RUNS_INTERNAL]
+        return [name for name in next(self.in_slices("runs")).columns if name not in RUNS and name not in RUNS_INTERNAL]
 
     @property
     def agents(self) -> list[str]:
@@ -57,7 +61,11 @@ class Tables:
         return self.run_rows["agent"].unique(maintain_order=True).to_list()
 
     def __len__(self) -> int:
-        return self.run_rows.height
+        return sum(map(len, self.in_slices("runs", [KEY])))
+
+    def in_slices(self, table: str, columns: list[str] | None = None) -> Iterator[pl.DataFrame]:
+        """A table's rows with at least these columns, for work that should not bring a large store into memory."""
+        return iter([getattr(self, FIELDS[table])])
 
     def named(self, rows: pl.LazyFrame) -> pl.LazyFrame:
         """Add `run_id` to rows that have `KEY`."""

@@ -2,24 +2,25 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterable, Mapping
-from functools import partial
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from agentlens.display.card import describe_problem
-from agentlens.errors import AgentlensError, AgentlensWarning
-from agentlens.loaders.assemble import assemble
-from agentlens.loaders.columns import check_mapping
+from agentlens.display.card import count_problems, refuse_problems
+from agentlens.errors import AgentlensWarning
+from agentlens.loaders.assemble import Wishes, assemble
 from agentlens.loaders.log import Options
 from agentlens.loaders.registry import format_named
+from agentlens.loaders.task_list import task_ids
 from agentlens.loaders.watching import watching
+from agentlens.tables.cases import Case, read_cases
 from agentlens.tables.paths import as_path
+from agentlens.tables.schema import HOLDS_CASES
 from agentlens.text.words import count
-from agentlens.traces.ingest import ingest
+from agentlens.traces.ingest import Request, ingest
 from agentlens.traces.ledger import reader_stamp
 from agentlens.traces.receipt import survey, up_to_date, write_receipt
-from agentlens.traces.sources import Given, Logs, Saved, find_sources, flattened, parse_sources
+from agentlens.traces.sources import Given, Logs, Saved, Source, find_sources, flattened, parse_sources
 from agentlens.traces.stored import measured_with, open_store
 from agentlens.traces.traces import Traces
 
@@ -57,19 +58,11 @@ def load(
     """
     options = Options(format and format_named(format).name, dict(columns or {}), encoding, decimal, day_first)
     given = flattened(source)
-    finish = partial(_finish, options=options, strict=strict, outcome=outcome, tasks=tasks, cases=cases)
-    if store is not None:
-        # Tasks and cases may be files that changed, so they are applied anew each time.
-        settings = f"outcome={outcome!r}" if tasks is None and cases is None else None
-        traces = _into_store(given, as_path(store), options, finish, settings, executor)
-    else:
-        match find_sources(given, options, None):
-            case [Saved(None, saved)] if outcome is None and tasks is None and not columns:
-                traces = _with_cases(open_store(saved, Traces), cases)
-            case sources:
-                traces = finish(parse_sources(sources, options, executor))
+    wishes = Wishes(options.columns, outcome, None if tasks is None else task_ids(tasks))
+    request = Request(options, wishes, None if cases is None else read_cases(cases), strict, executor)
+    traces = _in_memory(given, request) if store is None else _into_store(given, as_path(store), request)
     if strict:
-        _refuse_problems(traces)
+        refuse_problems(traces.in_slices("problems"))
     _warn_of_problems(traces)
     if estimate_tokens:
         from agentlens.metrics import estimates
@@ -78,45 +71,46 @@ def load(
     return traces
 
 
-def _into_store(
-    given: list[Given],
-    folder: Path,
-    options: Options,
-    finish: Callable[[Traces], Traces],
-    settings: str | None,
-    executor: Any,
-) -> Traces:
+def _in_memory(given: list[Given], request: Request) -> Traces:
+    match find_sources(given, request.options, None):
+        case [Saved(None, saved)] if request.wishes == Wishes():
+            return _with_cases(open_store(saved), request.cases)
+        case sources:
+            return _finished(sources, request)
+
+
+def _into_store(given: list[Given], folder: Path, request: Request) -> Traces:
     """Logs are ingested. With a frame or a store among the sources, the whole is saved."""
+    options, settings = request.options, request.settings
     surveyed = survey(given, folder, f"{settings} {reader_stamp(options)} {measured_with()}") if settings else None
     if surveyed and (store := up_to_date(folder, surveyed)):
-        return open_store(store, Traces)
+        return open_store(store, on_demand=True)
     with watching() as watched:
         match find_sources(given, options, folder):
             case [Logs(units)]:
-                store, is_complete = ingest(units, folder, options, finish, settings, executor)
+                store, is_complete = ingest(units, folder, request)
             case sources:
-                traces = finish(parse_sources(sources, options, executor))
+                traces = _finished(sources, request)
                 traces.save(folder)
                 return traces
     if surveyed and is_complete:
         write_receipt(store, surveyed, watched)
-    return open_store(store, Traces)
+    return open_store(store, on_demand=True)
 
 
-def _finish(parsed: Traces, options: Options, strict: bool, outcome: str | None, tasks: Any, cases: Any) -> Traces:
-    if strict or not len(parsed):
-        _refuse_problems(parsed)
-    check_mapping(parsed.run_rows, options.columns)
-    traces = assemble(parsed, outcome=outcome, tasks=tasks)
-    is_ours = traces.run_rows["format"] == "trials"
-    if cases is None and is_ours.any():  # The log of `run` holds the cases, and no verdicts.
+def _finished(sources: list[Source], request: Request) -> Traces:
+    parsed = parse_sources(sources, request.options, request.executor)
+    if request.strict or not len(parsed):
+        refuse_problems([parsed.problems])
+    traces = assemble(parsed, request.wishes)
+    if request.cases is None and traces.run_rows.select(HOLDS_CASES.any()).item():
         from agentlens.metrics.grading import apply_own_cases
 
-        return apply_own_cases(traces, is_ours)
-    return _with_cases(traces, cases)
+        return apply_own_cases(traces)
+    return _with_cases(traces, request.cases)
 
 
-def _with_cases(traces: Traces, cases: Any) -> Traces:
+def _with_cases(traces: Traces, cases: list[Case] | None) -> Traces:
     if cases is None:
         return traces
     from agentlens.metrics.grading import apply_cases
@@ -124,13 +118,8 @@ def _with_cases(traces: Traces, cases: Any) -> Traces:
     return apply_cases(traces, cases)
 
 
-def _refuse_problems(traces: Traces) -> None:
-    if count := traces.problems.height:
-        first = describe_problem(*traces.problems.row(0))
-        raise AgentlensError(first + (f" (and {count - 1:,} more)" if count > 1 else ""))
-
-
 def _warn_of_problems(traces: Traces) -> None:
-    if traces.problems.height:
-        unread, first = count(traces.problems.height, "record"), describe_problem(*traces.problems.row(0))
-        warnings.warn(f"{unread} could not be read; see traces.problems. The first is {first}", AgentlensWarning, 3)
+    unread, first = count_problems(traces.in_slices("problems"))
+    if unread:
+        message = f"{count(unread, 'record')} could not be read; see traces.problems. The first is {first[0]}"
+        warnings.warn(message, AgentlensWarning, 3)

@@ -1,9 +1,9 @@
-"""From units of work to parsed tables, in memory or with the steps in a store."""
+"""From units of work to parsed tables, in memory or in a store."""
 
 import gc
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,10 +15,12 @@ from agentlens.loaders.builder import Part
 from agentlens.loaders.log import Options, Unit
 from agentlens.loaders.parse import parse
 from agentlens.loaders.ranges import Piece
+from agentlens.loaders.shards import packed
 from agentlens.loaders.watching import States
 from agentlens.tables.paths import refreshed
-from agentlens.tables.schema import INT, PIECE, TEXT
+from agentlens.tables.schema import PIECE
 from agentlens.tables.store import Store
+from agentlens.traces.parts import SMALL_BYTES, combined, size_of, write_part
 from agentlens.traces.workers import run_jobs
 
 if TYPE_CHECKING:
@@ -26,12 +28,11 @@ if TYPE_CHECKING:
 
 NO_LOGS = "No logs were found there. Name a log file to see why it is not read."
 _ALLOCATIONS = 2_000_003
-FILE = "_steps_file"  # The store's file that holds a run's steps.
 
 
 @dataclass(frozen=True)
 class Parsed:
-    parts: list[Part]
+    parts: list[Any]  # Each a `Part`, or with a store a `StoredPart`.
     consulted: dict[int, States | None]  # See `parse`.
 
 
@@ -45,7 +46,7 @@ def pieces_of(units: Sequence[Unit], options: Options, executor: Any, with_diges
 
 
 def read(pieces: Iterable[Piece], options: Options, executor: Any, store: Store | None = None) -> Parsed:
-    """With a store, each worker writes its own steps there and returns the rest."""
+    """With a store, each worker writes its parts there and returns their names."""
     jobs = list(_jobs(pieces))
     read_job = partial(_read_job, options=options, here=Path.cwd(), store=store and store.place)
     work = read_job if executor is None else lambda job: read_job(list(map(_afresh, job)))
@@ -54,20 +55,10 @@ def read(pieces: Iterable[Piece], options: Options, executor: Any, store: Store 
     return Parsed([part for parsed in done for part in parsed.parts], consulted)
 
 
-def combined(parts: Sequence[Part]) -> Part:
-    nothing = Part.of(Part.of().runs.with_columns(pl.lit(None, TEXT).alias("_label"), pl.lit(None, INT).alias(PIECE)))
-    return Part(
-        pl.concat([nothing.runs, *(part.runs for part in parts)], how="diagonal_relaxed", rechunk=True),
-        pl.concat([nothing.steps, *(part.steps for part in parts)]),
-        pl.concat([nothing.scores, *(part.scores for part in parts)], rechunk=True),
-        pl.concat([nothing.problems, *(part.problems for part in parts)], how="diagonal"),
-    )
-
-
 def unassembled(part: Part, steps: pl.LazyFrame, notes: tuple[str, ...] = ()) -> "Traces":
     from agentlens.traces.traces import Traces  # Workers import this module, and start sooner without the metrics.
 
-    return Traces(part.runs.drop(PIECE, FILE, strict=False), steps, part.scores, part.problems.drop(PIECE), notes)
+    return Traces(part.runs.drop(PIECE), steps, part.scores, part.problems.drop(PIECE), notes)
 
 
 def _afresh(piece: Piece) -> Piece:
@@ -92,8 +83,10 @@ def _jobs(pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
 def _read_job(pieces: list[Piece], options: Options, here: Path, store: Store | None) -> Parsed:
     parsed = Parsed([], {})
     with _fewer_collections(), closing(parse(pieces, options, here, parsed.consulted if store else None)) as parts:
-        for part in parts:
-            parsed.parts.append(_with_steps_in(store, part) if store else part)
+        for group in packed(parts, size_of, SMALL_BYTES):
+            part = combined(group) if len(group) > 1 else group[0]
+            parsed.parts.extend(write_part(store, part) if store else [part])
+            del part, group  # They would stay in memory while the next is made.
     return parsed
 
 
@@ -107,11 +100,3 @@ def _fewer_collections() -> Iterator[None]:
     finally:
         if before[0] != _ALLOCATIONS:  # Otherwise another thread got here first, and restores it.
             gc.set_threshold(*before)
-
-
-def _with_steps_in(store: Store, part: Part) -> Part:
-    name = store.write(part.steps) if part.steps.height else None
-    file = pl.when(pl.col("_steps") > 0).then(pl.lit(name, TEXT))
-    # Texts that were taken from the steps would keep all the steps' text in memory, so they are copied.
-    runs = part.runs.with_columns(pl.col("input", "output", "model") + "", file.alias(FILE))
-    return replace(part, runs=runs, steps=Part.of().steps)

@@ -20,7 +20,8 @@ from agentlens.tables.schema import KEY, TEXT
 from agentlens.tables.store import INTERNAL, Store
 from agentlens.traces.joining import as_polars
 from agentlens.traces.ledger import Name, full_paths
-from agentlens.traces.reading import NO_LOGS, combined, pieces_of, read, unassembled
+from agentlens.traces.parts import combined
+from agentlens.traces.reading import NO_LOGS, pieces_of, read, unassembled
 from agentlens.traces.stored import open_store
 from agentlens.traces.traces import Traces
 
@@ -150,7 +151,7 @@ def _parse_logs(units: list[Unit], options: Options, executor: Any) -> list[Part
 
 def _as_parsed(source: Saved) -> Traces:
     """Two stores can hold the same keys, so each one's are moved."""
-    tables = open_store(source.store, Traces)
+    tables = open_store(source.store)
     key = pl.col(KEY).xor(first_key(source.label, source.store.folder))
     return replace(
         tables,

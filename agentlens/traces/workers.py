@@ -38,6 +38,10 @@ def run_jobs(work: Callable[[Job], Done], jobs: Sequence[Job], executor: Any, si
     return [results[number] for number in range(len(jobs))]
 
 
+def run_job(work: Callable[[Job], Done], job: Job, executor: Any) -> Done:
+    return run_jobs(work, [job], executor)[0]
+
+
 def _portable(work: Callable[[Job], Done]) -> Callable[[Job], Done]:
     """By value, so that functions and formats from a notebook reach the workers."""
     import cloudpickle

@@ -12,7 +12,7 @@ from agentlens.errors import AgentlensWarning
 from agentlens.loaders import parse, registry
 from agentlens.loaders.run import Run
 from agentlens.tables import store as store_module
-from agentlens.traces import ingest
+from agentlens.traces import parts
 from tests.builders import write_lines
 from tests.store.logs import assert_same, outside_count, records
 
@@ -134,14 +134,13 @@ def test_a_reader_keeps_the_state_that_it_opened(logs, store):
 
 
 def test_replaced_and_small_files_do_not_pile_up(logs, store, monkeypatch):
-    monkeypatch.setattr(store_module, "KEEP_STEPS", -1)
-    monkeypatch.setattr(store_module, "KEEP_OTHERS", -1)
-    monkeypatch.setattr(ingest, "_MOST_SMALL_FILES", 2)
+    monkeypatch.setattr(store_module, "KEEP", {})
+    monkeypatch.setattr(parts, "_MOST_SMALL", 2)
     for number in range(5):
         write_lines(logs / f"c{number}.jsonl", records(1, f"c{number}"))
         al.load(logs, store=store)
     assert len(list(store.glob("steps/*"))) <= 2
-    assert len(list(store.glob("_internal/*.parquet"))) == 5  # The ledger, the metrics and three parsed tables.
+    assert len(list(store.glob("_internal/*.parquet"))) <= 7  # Two lists, the metrics, and two parts' runs and scores.
     assert_current(logs, store)
 
 

@@ -18,7 +18,7 @@ from agentlens.loaders import batch, registry
 from agentlens.loaders.discover import discover
 from agentlens.loaders.log import Options
 from agentlens.tables.store import Store
-from agentlens.traces import cores, reading, spread, workers
+from agentlens.traces import cores, reading, stored, workers
 from tests.builders import chat, write_lines
 from tests.store.logs import assert_same, outside_count, records, start_script
 
@@ -188,7 +188,7 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_local_result(tmp_path, sma
     with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster) as client:
         monkeypatch.chdir(tmp_path)  # The workers stay where they were.
         local, remote = al.load("logs"), al.load("logs", store="store", executor=client)
-        monkeypatch.setattr(spread, "RUNS_PER_PART", 25)
+        monkeypatch.setattr(stored, "RUNS_PER_FILE", 25)
         length = al.Metric("length", steps=pl.len())
         measured = al.measure(remote, [length, "recovery"], executor=client)
         assert main(["ingest", "logs", "--store", "other", "--scheduler", cluster.scheduler_address]) == 0

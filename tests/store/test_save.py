@@ -112,7 +112,7 @@ def test_what_is_not_a_store_is_left_alone(traces, tmp_path, target):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"format": 2, "tables": 1}, "newer release"), ({"tables": {"runs": ["../../log.jsonl"]}}, "damaged")],
+    [({"format": 3, "tables": 1}, "newer release"), ({"tables": {"runs": ["../../log.jsonl"]}}, "damaged")],
 )
 def test_a_newer_or_damaged_store_is_neither_read_nor_written(traces, tmp_path, change, message):
     traces.save(tmp_path / "s")
