@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import TypeVar
 
 import polars as pl
@@ -12,8 +11,8 @@ from agentlens.loaders.agents import name_agents, pooling_notes
 from agentlens.loaders.columns import check_mapping
 from agentlens.loaders.duplicates import with_settings_of_twins, without_duplicates, without_parts
 from agentlens.loaders.harness import NOTE
-from agentlens.loaders.outline import COUNT, TOTAL, filled_in, is_number, outline
-from agentlens.loaders.shards import ROW, Shards
+from agentlens.loaders.outline import COUNT, ORIGIN, TOTAL, filled_in, is_number, outline, with_origins
+from agentlens.loaders.shards import Shards
 from agentlens.loaders.task_list import with_every_task
 from agentlens.loaders.twins import join_twins, with_nameless_marked
 from agentlens.loaders.verdicts import IS_REST, join_verdicts, merge_verdicts
@@ -37,10 +36,9 @@ class Wishes:
 def assemble(parsed: T, wishes: Wishes) -> T:
     """Finish parsed tables that are in memory. The steps can stay where they are."""
     (outlines,), notes = settle([(parsed.run_rows, parsed.score_rows)], wishes)
-    numbered = parsed.run_rows.with_columns(pl.int_range(pl.len(), dtype=INT).alias(ROW))
-    runs, scores = filled_in(outlines, numbered, parsed.score_rows)
+    runs, scores = filled_in(outlines, with_origins(parsed.run_rows, 0), parsed.score_rows)
     steps = parsed.step_rows
-    if outlines[ROW].count() < len(parsed):
+    if outlines[ORIGIN].count() < len(parsed):
         steps = steps.filter(pl.col(KEY).is_in(runs[KEY].implode()))
     said = tuple(dict.fromkeys([*parsed.notes, *notes]))
     return replace(parsed, run_rows=runs, step_rows=with_unflagged_calls(runs, steps), score_rows=scores, notes=said)
@@ -51,15 +49,15 @@ def settle(parts: Iterable[tuple[pl.DataFrame, pl.DataFrame]], wishes: Wishes) -
     notes: list[str] = []
     runs = without_parts(Shards.of(_checked_outlines(parts, wishes)))
     if has_verdicts := runs.any(pl.col("_verdict_only")):
-        runs = runs.whole().map(merge_verdicts)
+        runs = merge_verdicts(runs)
     runs = name_agents(with_settings_of_twins(with_nameless_marked(runs)))
     runs = join_twins(without_duplicates(runs, notes), notes)
     if has_verdicts:
-        runs = runs.map(partial(join_verdicts, tasks=wishes.tasks, notes=notes))
+        runs = join_verdicts(runs, wishes.tasks, notes)
     if wishes.outcome is not None:
         runs = _with_outcome(runs, wishes.outcome)
     if wishes.tasks is not None:
-        runs = runs.whole().map(partial(with_every_task, ids=wishes.tasks, notes=notes))
+        runs = with_every_task(runs, wishes.tasks, notes)
     if NOTE in runs.columns:
         notes += runs.distinct(NOTE)[NOTE].drop_nulls().to_list()
     by_task = runs.grouped("task_id")
@@ -72,14 +70,15 @@ def settle(parts: Iterable[tuple[pl.DataFrame, pl.DataFrame]], wishes: Wishes) -
 def _checked_outlines(parts: Iterable[tuple[pl.DataFrame, pl.DataFrame]], wishes: Wishes) -> Iterator[pl.DataFrame]:
     """A mistyped name in `columns=` or `outcome=` shows once every part has been seen."""
     found: dict[str, None] = {}
-    outcome, names = wishes.outcome, pl.Series(dtype=TEXT)
+    outcome, names, start = wishes.outcome, pl.Series(dtype=TEXT), 0
     for runs, scores in parts:
         found |= dict.fromkeys(column.name for column in runs if column.count())
         if outcome is not None and (outcome in scores["name"] or is_number(runs, outcome)):
             outcome = None
         elif outcome is not None:
             names = pl.concat([names, scores["name"]]).unique().sort().head(_NAMES_TO_SUGGEST)
-        yield outline(runs, scores, wishes.outcome)
+        yield outline(with_origins(runs, start), scores, wishes.outcome)
+        start += runs.height
     check_mapping(found, wishes.columns)
     if outcome is not None:
         raise unknown("outcome", outcome, names)

@@ -38,15 +38,13 @@ def with_settings_of_twins(runs: Shards) -> Shards:
     def fuller_settings(rows: pl.DataFrame) -> pl.DataFrame:
         summaries = rows.lazy().filter(_HAS_IDENTITY, config.is_not_null())
         summaries = summaries.with_columns(fuller=config.get(length.arg_max()).over("_label", "_identity"))
-        return (
-            summaries.filter(pl.col("fuller") != config).unique(on, keep="first").select(ROW, *on, "fuller").collect()
-        )
+        return summaries.filter(pl.col("fuller") != config).select(ROW, *on, "fuller").collect()
 
     def filled(rows: pl.DataFrame) -> pl.DataFrame:
         joined = rows.join(fuller, on=on, how="left", nulls_equal=True, maintain_order="left")
         return joined.with_columns(_config=pl.coalesce("fuller", config)).drop("fuller")
 
-    fuller = runs.grouped("_identity").gather(fuller_settings).sort(ROW).unique(on, keep="first").drop(ROW)
+    fuller = runs.grouped("_identity").firsts(on, fuller_settings).drop(ROW)
     return runs.map(filled)
 
 

@@ -6,12 +6,12 @@ import polars as pl
 
 from agentlens.loaders.frames import filled
 from agentlens.loaders.harness import NOTE, ONLY_SOLVED, PARTS, RESULTS
-from agentlens.loaders.shards import ROW
 from agentlens.tables.schema import INT, KEY, RUNS
 
 HINTS = ("_label", NOTE, RESULTS, PARTS, ONLY_SOLVED)  # They speak to assembly alone.
-TWIN = "_twin"  # The `ROW` that fills in what this run leaves unknown.
-LENDERS = "_lenders"  # The `ROW`s whose scores are this run's too.
+ORIGIN = "_parsed_row"  # A run's place among the parsed. Null for one that assembly adds.
+TWIN = "_twin"  # The `ORIGIN` that fills in what this run leaves unknown.
+LENDERS = "_lenders"  # The `ORIGIN`s whose scores are this run's too.
 HAS_SCORES = "_has_scores"
 TOTAL, COUNT = "_total", "_count"  # Of the values of the score that defines success. Null without that score.
 _REST = "_rest"
@@ -23,11 +23,16 @@ _CONTENT = {
 _NOT_CONTENT = {KEY, "format", "source", "_verdict_only", "_flags_errors", "_records_answers"}
 
 
+def with_origins(runs: pl.DataFrame, start: int) -> pl.DataFrame:
+    return runs.with_columns(pl.int_range(start, start + runs.height, dtype=INT).alias(ORIGIN))
+
+
 def outline(runs: pl.DataFrame, scores: pl.DataFrame, outcome: str | None) -> pl.DataFrame:
     short = _short(runs)
     rows = runs.select(
+        ORIGIN,
         *short,
-        checksum(runs.drop(short)).alias(_REST),
+        checksum(runs.drop(ORIGIN, *short)).alias(_REST),
         pl.col(KEY).is_in(scores[KEY].implode()).alias(HAS_SCORES),
     ).with_columns(_records_answers=runs["_records_answers"] | runs["output"].is_not_null())
     if outcome is None:
@@ -60,8 +65,8 @@ def content(outlines: pl.DataFrame) -> pl.Expr:
 def with_scores_lent(outlines: pl.DataFrame, loans: pl.DataFrame) -> pl.DataFrame:
     """Give the run of each `KEY` in `loans` the scores of the run whose key is `lender`."""
     sums = [name for name in (TOTAL, COUNT) if name in outlines.columns]
-    lenders = outlines.filter(HAS_SCORES).select(ROW, *sums, lender=KEY)
-    lent = loans.join(lenders, on="lender").sort(ROW).group_by(KEY).agg(pl.col(sums).sum(), lent=ROW)
+    lenders = outlines.filter(HAS_SCORES).select(ORIGIN, *sums, lender=KEY)
+    lent = loans.join(lenders, on="lender").sort(ORIGIN).group_by(KEY).agg(pl.col(sums).sum(), lent=ORIGIN)
     rows = outlines.join(lent, on=KEY, how="left", suffix="_lent", maintain_order="left")
     earlier = pl.col(LENDERS) if LENDERS in rows.columns else pl.lit([], pl.List(INT))
     return rows.with_columns(
@@ -77,14 +82,14 @@ def rows_needed(outlines: pl.DataFrame) -> pl.Series:
 
 
 def filled_in(outlines: pl.DataFrame, runs: pl.DataFrame, scores: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The whole runs and the scores of these outlines, from parsed runs that have their `ROW`."""
+    """The whole runs and the scores of these outlines, from parsed runs that have their `ORIGIN`."""
     rest = runs.drop(short := _short(runs))
 
     def at(rows: pl.Series) -> pl.DataFrame:
-        return rows.to_frame(ROW).join(rest, on=ROW, how="left", maintain_order="left")
+        return rows.to_frame(ORIGIN).join(rest, on=ORIGIN, how="left", maintain_order="left")
 
-    is_same = outlines[ROW].equals(runs[ROW])
-    whole = rest if is_same else at(outlines[ROW])
+    is_same = outlines[ORIGIN].equals(runs[ORIGIN])
+    whole = rest if is_same else at(outlines[ORIGIN])
     if TWIN in outlines.columns:
         whole = filled(
             whole, at(outlines[TWIN]).select(name for name in rest.columns if name in RUNS or name[0] != "_")
@@ -92,11 +97,11 @@ def filled_in(outlines: pl.DataFrame, runs: pl.DataFrame, scores: pl.DataFrame) 
     own = scores if is_same else scores.filter(pl.col(KEY).is_in(outlines[KEY].implode()))
     if LENDERS in outlines.columns:
         loans = outlines.select(KEY, LENDERS).explode(LENDERS)
-        loans = loans.join(runs.select(ROW, lender=KEY), left_on=LENDERS, right_on=ROW, maintain_order="left")
+        loans = loans.join(runs.select(ORIGIN, lender=KEY), left_on=LENDERS, right_on=ORIGIN, maintain_order="left")
         lent = loans.join(scores, left_on="lender", right_on=KEY, maintain_order="left_right")
         own = pl.concat([own, lent.select(scores.columns)])
     columns = whole.to_dict() | outlines[short].to_dict()
-    return pl.DataFrame([columns[name] for name in runs.columns if name not in (ROW, *HINTS)]), own
+    return pl.DataFrame([columns[name] for name in runs.columns if name not in (ORIGIN, *HINTS)]), own
 
 
 def _short(runs: pl.DataFrame) -> list[str]:
@@ -104,4 +109,4 @@ def _short(runs: pl.DataFrame) -> list[str]:
 
 
 def _links(outlines: pl.DataFrame) -> list[str]:
-    return [name for name in (ROW, TWIN, LENDERS) if name in outlines.columns]
+    return [name for name in (ORIGIN, TWIN, LENDERS) if name in outlines.columns]

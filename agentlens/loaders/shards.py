@@ -61,13 +61,17 @@ class Shards:
     def distinct(self, *columns: str | pl.Expr) -> pl.DataFrame:
         return self.gather(lambda rows: rows.select(columns).unique(maintain_order=True)).unique(maintain_order=True)
 
-    def whole(self) -> "Shards":
-        """All rows in memory, as one shard."""
-        return Shards([pl.concat(self)], [0])
+    def firsts(self, columns: Sequence[str], among: Change) -> pl.DataFrame:
+        """Of the rows that `among` gives, the first with each combination of these columns, in order."""
 
-    def grouped(self, column: str) -> "Shards":
+        def first(rows: pl.DataFrame) -> pl.DataFrame:
+            return rows.unique(columns, keep="first", maintain_order=True)
+
+        return first(self.gather(lambda rows: first(among(rows))).sort(ROW))
+
+    def grouped(self, by: str | pl.Expr) -> "Shards":
         """With the rows that have one value in one shard. A null goes anywhere."""
-        value = pl.col(column)
+        value = pl.col(by) if isinstance(by, str) else by
         return self._moved(pl.when(value.is_null()).then(pl.col(ROW).hash()).otherwise(value.hash()) % len(self.starts))
 
     def ordered(self) -> "Shards":
@@ -174,7 +178,7 @@ class _Spill:
     def __iter__(self) -> Iterator[pl.DataFrame]:
         for offsets in self.offsets:
             rows = pl.concat(map(self._read, offsets), how="diagonal") if offsets else self.empty
-            rows = rows.sort(ROW) if len(offsets) > 1 else rows
+            rows = rows.sort(ROW, maintain_order=True) if len(offsets) > 1 else rows
             yield complete(rows, dict(self.empty.schema))
 
     def _read(self, offset: int) -> pl.DataFrame:

@@ -9,6 +9,8 @@ from agentlens.errors import AgentlensError, MissingPathError
 from agentlens.loaders.columns import ALIASES, snake_case
 from agentlens.loaders.harness import RESULTS
 from agentlens.loaders.log import BAD_RECORD, Log, Options, Unit
+from agentlens.loaders.outline import ORIGIN
+from agentlens.loaders.shards import ROW, Shards
 from agentlens.tables.paths import as_path
 from agentlens.tables.schema import INT, KEY, TEXT
 from agentlens.text.words import count, listing
@@ -36,52 +38,56 @@ def task_ids(tasks: Any) -> list[str]:
     return list(dict.fromkeys(ids))
 
 
-def with_every_task(runs: pl.DataFrame, ids: list[str], notes: list[str]) -> pl.DataFrame:
+def with_every_task(runs: Shards, ids: list[str], notes: list[str]) -> Shards:
     """Add a failed run for each task that an evaluation, or a numbered trial, leaves out."""
     task = pl.col("task_id")
-    is_listed, agent = task.is_in(ids), ["agent", "suite"]
-    if runs["task_id"].count() and not runs.select(is_listed.any()).item():
-        seen = listing(runs["task_id"].drop_nulls().unique(maintain_order=True), 3)
+    is_listed = task.is_in(ids)
+    if runs.any(task.is_not_null()) and not runs.any(is_listed):
+        seen = listing(runs.distinct(task.drop_nulls().unique(maintain_order=True).head(3))["task_id"].head(3))
         raise AgentlensError(f"No run has a task of tasks= ({listing(ids, 3)}). The logs' ids are like {seen}.")
     results = pl.col(RESULTS) if RESULTS in runs.columns else pl.lit(None, TEXT)
-    # The list is for one benchmark, so other suites stay as they are.
-    covered = runs.filter(is_listed.any().over("suite") | (task.count().over("suite") == 0) & results.is_not_null())
-    covered = covered.with_columns(_batch=pl.coalesce(results, pl.col("trial").cast(TEXT)))
-    batches = covered.group_by(*agent, "_batch", maintain_order=True).agg(
-        pl.col("model", "format", "source", "trial", *_evaluation(runs)).first(),
-        task_id=pl.lit(pl.Series([ids])).first().list.set_difference(task.drop_nulls().implode()),
-        copies=task.drop_nulls().unique_counts().median().fill_null(1).cast(INT),
-        has_outcomes=pl.col("success").count() > 0,
-    )
-    added = (
-        batches.explode("task_id")
-        .drop_nulls("task_id")
-        .with_columns(copies=pl.int_ranges("copies"))
-        .explode("copies")
-        .with_columns(success=pl.when(pl.col("has_outcomes").any().over(agent)).then(False))
-        .with_columns((pl.struct(pl.all()).hash() // 4).cast(INT).alias(KEY))
-        .drop("_batch", "copies", "has_outcomes")
-    )
-    # Trials are numbered in the order of the rows, so each added run stays with its evaluation.
-    every = pl.concat([runs, added], how="diagonal_relaxed")
-    if RESULTS in runs.columns:
-        first_row = pl.col("_place").first().over("agent", RESULTS)
-        every = every.with_row_index("_place").sort(first_row, maintain_order=True).drop("_place")
-    notes += _notes(added, covered.filter(~is_listed))
-    return every
-
-
-def _evaluation(runs: pl.DataFrame) -> list[str]:
-    return [name for name in (RESULTS, "evaluation") if name in runs.columns]
-
-
-def _notes(added: pl.DataFrame, unlisted: pl.DataFrame) -> list[str]:
-    notes = []
-    if failed := added["success"].count():
+    marks = {
+        "_is_listed": is_listed,
+        "_is_covered": results.is_not_null(),
+        "_has_outcomes": pl.col("success").is_not_null(),
+    }
+    runs = runs.map(lambda rows: rows.with_columns(**marks, _batch=pl.coalesce(results, pl.col("trial").cast(TEXT))))
+    runs = runs.by_kind(["agent", "suite", *marks], _with_coverage)
+    completed = runs.grouped(pl.struct("agent", "_batch")).map(lambda rows: _completed(rows, ids, results))
+    if failed := completed.gather(lambda rows: rows.filter(pl.col(ORIGIN).is_null())[["success"]].count()).sum().item():
         notes.append(f"Tasks of tasks= that the logs leave out count as failures: {count(failed, 'run')}.")
-    if unlisted.height:
-        notes.append(f"Tasks that are not in tasks= are counted too: {listing(unlisted['task_id'].unique().sort())}.")
-    return notes
+    if unlisted := listing(runs.distinct(task.filter(pl.col("_is_covered") & ~is_listed))["task_id"].sort()):
+        notes.append(f"Tasks that are not in tasks= are counted too: {unlisted}.")
+    return Shards.of(completed.ordered())
+
+
+def _with_coverage(runs: pl.DataFrame) -> pl.DataFrame:
+    """The list is for one benchmark, so other suites stay as they are. One with no tasks is covered by results."""
+    is_listed, is_covered = pl.col("_is_listed"), pl.col("_is_covered")
+    runs = runs.with_columns(
+        _is_covered=is_listed.any().over("suite") | (is_listed.count().over("suite") == 0) & is_covered
+    )
+    return runs.with_columns(_has_outcomes=(pl.col("_has_outcomes") & is_covered).any().over("agent", "suite"))
+
+
+def _completed(runs: pl.DataFrame, ids: list[str], results: pl.Expr) -> pl.DataFrame:
+    tasks, evaluation = pl.col("task_id").drop_nulls(), [name for name in (RESULTS, "evaluation") if name in runs]
+    batches = (
+        runs.filter("_is_covered")
+        .group_by("agent", "suite", "_batch", maintain_order=True)
+        .agg(
+            pl.col("model", "format", "source", "trial", *evaluation).first(),
+            pl.col(ROW).last(),
+            task_id=pl.lit(pl.Series([ids])).first().list.set_difference(tasks.implode()),
+            copy=tasks.unique_counts().median().fill_null(1).cast(INT),
+            success=pl.when(pl.col("_has_outcomes").first()).then(False),
+        )
+    )
+    added = batches.explode("task_id").drop_nulls("task_id").with_columns(copy=pl.int_ranges("copy")).explode("copy")
+    added = added.with_columns((pl.struct(pl.exclude(ROW)).hash() // 4).cast(INT).alias(KEY)).drop("copy")
+    # Trials are numbered in the order of the rows, so an evaluation's runs stay together.
+    place = pl.when(results.is_null()).then(ROW).otherwise(pl.col(ROW).first().over("agent", "_batch")).alias(ROW)
+    return pl.concat([runs, added], how="diagonal").with_columns(place).sort(ROW, maintain_order=True)
 
 
 def _read(log: Log) -> Any:

@@ -4,8 +4,8 @@ from pathlib import PurePath
 
 import polars as pl
 
-from agentlens.loaders.outline import TWIN, with_scores_lent
-from agentlens.loaders.shards import ROW, Shards
+from agentlens.loaders.outline import ORIGIN, TWIN, with_scores_lent
+from agentlens.loaders.shards import Shards
 from agentlens.tables.schema import KEY
 from agentlens.text.words import count, listing
 
@@ -52,7 +52,7 @@ def _pairs(runs: pl.DataFrame, agents: pl.Series) -> pl.DataFrame:
 
 def _joined(runs: pl.DataFrame, pairs: pl.DataFrame) -> pl.DataFrame:
     names = [name for name in runs.columns if name[0] != "_"]
-    values = runs.select(*names, pl.col(ROW).alias(TWIN), lender=KEY)
+    values = runs.select(*names, pl.col(ORIGIN).alias(TWIN), lender=KEY)
     filling = pairs.select(KEY, "lender").join(values, on="lender").sort(TWIN).unique(KEY, keep="first")
     filled = runs.join(filling, on=KEY, how="left", suffix="_row", maintain_order="left")
     filled = filled.with_columns(pl.coalesce(name, f"{name}_row") for name in names).select(*runs.columns, TWIN)

@@ -13,12 +13,14 @@ from agentlens.errors import AgentlensError
 from agentlens.loaders.agents import run_folder
 from agentlens.loaders.harness import NOTE, ONLY_SOLVED, RESULTS
 from agentlens.loaders.outline import HAS_SCORES, with_scores_lent
+from agentlens.loaders.shards import ROW, Shards
 from agentlens.tables.schema import BOOL, KEY, TEXT
 from agentlens.text.words import count, listing
 
 _IS_VERDICT = pl.col("_verdict_only").fill_null(False)
-IS_REST = _IS_VERDICT & pl.col("task_id").is_null()  # See `harness.the_rest`.
-_IS_LOG = ~_IS_VERDICT & pl.col("task_id").is_not_null()
+_HAS_TASK = pl.col("task_id").is_not_null()
+IS_REST = _IS_VERDICT & ~_HAS_TASK  # See `harness.the_rest`.
+_IS_LOG = ~_IS_VERDICT & _HAS_TASK
 _EVALUATION = ["_label", RESULTS]
 _AGENT = ["agent", "model", "suite"]
 _FOLDER = ["_label", "_folder"]
@@ -32,18 +34,37 @@ class _Batch(NamedTuple):
     parts: tuple[str, ...]  # Of its absolute path.
     is_folder: bool
     models: frozenset[str]
-    tasks: frozenset[str]
+    tasks: frozenset[int]
 
 
-def merge_verdicts(runs: pl.DataFrame) -> pl.DataFrame:
+def merge_verdicts(runs: Shards) -> Shards:
     """Leave one verdict for each task of an evaluation. An instance's own report has the tests that a summary lacks."""
+    return runs.map(_with_hints).grouped(RESULTS).map(_merged).ordered()
+
+
+def join_verdicts(runs: Shards, tasks: list[str] | None, notes: list[str]) -> Shards:
+    """Move verdicts to their trajectories. Those with no trajectories at all stay as runs."""
+    if runs.any(_IS_LOG):
+        runs = _paired(runs.map(_with_folders).grouped("task_id"), tasks or [], notes).ordered()
+    if tasks is not None:
+        return runs.map(lambda rows: rows.with_columns(pl.when(~IS_REST).then(NOTE).alias(NOTE)))
+    if not runs.any(pl.col(ONLY_SOLVED)):
+        return runs
+    said = [*_EVALUATION, "source", "_verdict_only", "success", NOTE, ONLY_SOLVED]
+    return runs.by_kind(said, lambda rows: _without_rate_from_solved_alone(rows, notes))
+
+
+def _with_hints(runs: pl.DataFrame) -> pl.DataFrame:
     hints = {RESULTS: TEXT, NOTE: TEXT, ONLY_SOLVED: BOOL}
     runs = runs.with_columns(pl.lit(None, kind).alias(name) for name, kind in hints.items() if name not in runs)
-    runs = runs.with_columns(
+    return runs.with_columns(
         pl.when(_IS_VERDICT).then(pl.coalesce(RESULTS, "source")).alias(RESULTS),
         pl.col(NOTE).cast(TEXT),
         pl.col(ONLY_SOLVED).cast(BOOL),
     )
+
+
+def _merged(runs: pl.DataFrame) -> pl.DataFrame:
     verdicts = runs.filter(_IS_VERDICT).select(KEY, *_EVALUATION, "source", "task_id", "agent", "model", HAS_SCORES)
     verdicts = verdicts.filter(pl.col("source").n_unique().over(_EVALUATION) > 1)
     if verdicts.is_empty():
@@ -54,24 +75,27 @@ def merge_verdicts(runs: pl.DataFrame) -> pl.DataFrame:
     return _updated(runs, names, _EVALUATION).filter(~pl.col(KEY).is_in(repeated[KEY].implode()))
 
 
-def join_verdicts(runs: pl.DataFrame, tasks: list[str] | None, notes: list[str]) -> pl.DataFrame:
-    """Move verdicts to their trajectories. Those with no trajectories at all stay as runs."""
-    if runs.select(_IS_LOG.any()).item():
-        runs = _paired(runs, tasks or [], notes)
-    if tasks is None:
-        return _without_rate_from_solved_alone(runs, notes)
-    return runs.with_columns(pl.when(~IS_REST).then(NOTE).alias(NOTE))
-
-
-def _paired(runs: pl.DataFrame, tasks: list[str], notes: list[str]) -> pl.DataFrame:
+def _with_folders(runs: pl.DataFrame) -> pl.DataFrame:
     folders = runs.filter(_IS_LOG).select(KEY, _folder=run_folder())
-    runs = runs.join(folders, on=KEY, how="left", maintain_order="left")
-    pairs, doubts = _pairs(_batches(runs, RESULTS), _batches(runs, "_folder"))
+    return runs.join(folders, on=KEY, how="left", maintain_order="left")
+
+
+def _paired(by_task: Shards, tasks: list[str], notes: list[str]) -> Shards:
+    # Tasks that are in the same batches count as one, since only whether batches overlap matters.
+    company = pl.struct(*_EVALUATION, "_folder").hash().unique().sum().over("task_id")
+    kinds = by_task.firsts(
+        [*_EVALUATION, "_folder", "model", "task_id"],
+        lambda rows: rows.select(
+            ROW, *_EVALUATION, "_folder", "model", "source", task_id=pl.when(_HAS_TASK).then(company)
+        ),
+    )
+    pairs, doubts = _pairs(_batches(kinds, RESULTS), _batches(kinds, "_folder"))
     notes += doubts
-    if pairs:
-        links = pl.DataFrame(pairs, dict.fromkeys([*_EVALUATION, "_folder"], TEXT), orient="row")
-        runs = _joined(runs, links, tasks, notes)
-    return runs.drop("_folder")
+    if not pairs:
+        return by_task
+    links = pl.DataFrame(pairs, dict.fromkeys([*_EVALUATION, "_folder"], TEXT), orient="row")
+    suites = by_task.firsts(["_folder"], lambda rows: _linked(rows, links).drop_nulls("suite"))
+    return _without_spare(by_task.map(lambda rows: _joined(rows, links, suites)), tasks, notes)
 
 
 def _batches(runs: pl.DataFrame, place: str) -> list[_Batch]:
@@ -124,14 +148,20 @@ def _pairs(results: list[_Batch], logs: list[_Batch]) -> tuple[list[tuple[str | 
     return clear, [note] if unclear else []
 
 
-def _joined(runs: pl.DataFrame, links: pl.DataFrame, tasks: list[str], notes: list[str]) -> pl.DataFrame:
-    verdicts = runs.drop("_folder").filter(_IS_VERDICT).join(links, on=_EVALUATION, nulls_equal=True)
+def _linked(runs: pl.DataFrame, links: pl.DataFrame) -> pl.DataFrame:
+    """The verdicts that are on trajectories, once for each folder of them."""
+    verdicts = runs.drop("_folder").filter(_IS_VERDICT)
+    return verdicts.join(links, on=_EVALUATION, nulls_equal=True, maintain_order="left_right")
+
+
+def _joined(runs: pl.DataFrame, links: pl.DataFrame, suites: pl.DataFrame) -> pl.DataFrame:
+    """Verdicts that found their trajectory are gone, and `_is_spare` marks those that looked in vain."""
+    verdicts = _linked(runs, links)
     logs = runs.drop(RESULTS).join(
         links.unique(_FOLDER, keep="first"), on=_FOLDER, nulls_equal=True, maintain_order="left"
     )
     found = verdicts.drop_nulls("task_id").unique([*_FOLDER, "task_id"], keep="last", maintain_order=True)
     matched = logs.join(found, on=[*_FOLDER, "task_id"], how="left", nulls_equal=True, suffix="_verdict")
-    suite = verdicts.drop_nulls("suite").unique("_folder", keep="first")
     # The harness writes no verdict for an empty patch, and counts it as a failure.
     graded = matched.select(
         KEY,
@@ -139,33 +169,31 @@ def _joined(runs: pl.DataFrame, links: pl.DataFrame, tasks: list[str], notes: li
         score=pl.coalesce("score_verdict", "score"),
         success=pl.coalesce("success_verdict", "success", False),
         cost=pl.coalesce("cost", "cost_verdict"),
-        suite=pl.coalesce("suite", pl.col("_folder").replace_strict(suite["_folder"], suite["suite"], default=None)),
+        suite=pl.coalesce("suite", pl.col("_folder").replace_strict(suites["_folder"], suites["suite"], default=None)),
     )
     moves = matched.select(KEY, lender=f"{KEY}_verdict").drop_nulls()
-    spare = runs.filter(pl.col(KEY).is_in(verdicts[KEY].implode()), ~pl.col(KEY).is_in(moves["lender"].implode()))
-    is_wanted = pl.col("task_id").is_in(tasks).fill_null(False)
-    runs = _updated(runs, graded, [KEY])
-    agents = runs.filter(~_IS_VERDICT).drop_nulls(RESULTS).group_by(_EVALUATION).agg(pl.col(_AGENT).first())
-    kept = spare.filter(is_wanted).select(KEY, *_EVALUATION).join(agents, on=_EVALUATION, nulls_equal=True)
-    notes += _left_out(spare.filter(~is_wanted, ~IS_REST))
-    runs = with_scores_lent(_updated(runs, kept.select(KEY, *_AGENT), [KEY]), moves)
-    return runs.filter(~pl.col(KEY).is_in(pl.concat([moves["lender"], spare.filter(~is_wanted)[KEY]]).implode()))
+    runs = with_scores_lent(_updated(runs, graded, [KEY]), moves)
+    runs = runs.with_columns(_is_spare=pl.col(KEY).is_in(verdicts[KEY].implode()))
+    return runs.filter(~pl.col(KEY).is_in(moves["lender"].implode()))
 
 
-def _left_out(spare: pl.DataFrame) -> list[str]:
-    if spare.is_empty():
-        return []
-    names = listing(sorted({PurePath(place).name for place in spare[RESULTS]}))
-    return [
-        f"{count(spare.height, 'verdict')} in {names} ({spare['success'].sum():,} of them successes) had no "
-        "trajectory and were left out. To count them, pass every id as tasks=."
-    ]
+def _without_spare(runs: Shards, tasks: list[str], notes: list[str]) -> Shards:
+    """A verdict with no trajectory stays only if its task is listed, as a run of the trajectories' agent."""
+    is_left_out = pl.col("_is_spare") & ~pl.col("task_id").is_in(tasks).fill_null(False)
+    counts = {"verdicts": pl.len(), "successes": pl.col("success").sum()}
+    spare = runs.gather(lambda rows: rows.filter(is_left_out, ~IS_REST).group_by(RESULTS).agg(**counts))
+    if names := listing(sorted({PurePath(place).name for place in spare[RESULTS]})):
+        notes.append(
+            f"{count(int(spare['verdicts'].sum()), 'verdict')} in {names} ({spare['successes'].sum():,} of them "
+            "successes) had no trajectory and were left out. To count them, pass every id as tasks=."
+        )
+    agents = runs.firsts(_EVALUATION, lambda rows: rows.filter(~_IS_VERDICT).drop_nulls(RESULTS))
+    agents = agents.select(*_EVALUATION, *_AGENT, _is_spare=True)
+    return runs.map(lambda rows: _updated(rows.filter(~is_left_out), agents, [*_EVALUATION, "_is_spare"]))
 
 
 def _without_rate_from_solved_alone(runs: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
     """A file that lists only what was solved would read as 100%, unless other files supply the failures."""
-    if not runs[ONLY_SOLVED].any():
-        return runs
     is_alone = pl.col("source").n_unique().over(_EVALUATION) == 1
     is_partial = pl.col(ONLY_SOLVED) & (is_alone | pl.col("success").any().over("_label", "source"))
     partial = runs.select(is_partial.fill_null(False).any().over(_EVALUATION) & _IS_VERDICT).to_series()

@@ -52,7 +52,8 @@ score = Metric(
 def _subgoal_progress(tables: Tables) -> pl.DataFrame:
     weight = pl.col("_weight").fill_null(1.0)
     subgoals = tables.score_rows.filter("is_subgoal", pl.col("value").is_not_null())
-    return subgoals.group_by(KEY).agg(value=(pl.col("value").clip(0, 1) * weight).sum() / weight.sum())
+    share = (pl.col("value").clip(0, 1) * weight).sum() / weight.sum()
+    return subgoals.group_by(KEY).agg(value=share.round(12))  # Grouped sums vary in their last digits.
 
 
 subgoal_progress = good_share(

@@ -15,8 +15,8 @@ import polars as pl
 
 from agentlens.loaders.assemble import Wishes, settle
 from agentlens.loaders.builder import Part
-from agentlens.loaders.outline import filled_in, rows_needed
-from agentlens.loaders.shards import ROW, Shards
+from agentlens.loaders.outline import ORIGIN, filled_in, rows_needed, with_origins
+from agentlens.loaders.shards import Shards
 from agentlens.metrics import tallies
 from agentlens.metrics.tallies import Tally
 from agentlens.tables.cases import Case
@@ -30,7 +30,7 @@ from agentlens.traces.workers import run_job, run_jobs
 SLICE_BYTES = 2**25
 _MEASURED_STEP_BYTES = 100  # The default metrics read no text.
 
-_Numbered = tuple[int, StoredPart]  # With the `ROW` of its first run.
+_Numbered = tuple[int, StoredPart]  # With the `ORIGIN` of its first run.
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,9 @@ def _numbered(parts: Sequence[StoredPart]) -> list[_Numbered]:
 
 
 def _part_of_row(starts: pl.Series) -> pl.Expr:
-    return pl.when(pl.col(ROW).is_not_null()).then(pl.lit(starts).search_sorted(pl.col(ROW), "right").cast(INT) - 1)
+    return pl.when(pl.col(ORIGIN).is_not_null()).then(
+        pl.lit(starts).search_sorted(pl.col(ORIGIN), "right").cast(INT) - 1
+    )
 
 
 def _sizes(parts: Sequence[StoredPart], is_graded: bool) -> pl.Series:
@@ -108,11 +110,10 @@ def _own_cases(store: Store, parts: Sequence[StoredPart]) -> str:
 
 def _filled(store: Store, columns: pl.DataFrame, own: _Slice) -> Tables:
     outlines = store.read_file("runs", own.outlines)
-    is_needed = pl.col(ROW).is_in(rows_needed(outlines).implode())
-    runs, scores = [columns.with_columns(pl.lit(None, INT).alias(ROW))], [Part.of().scores]
+    is_needed = pl.col(ORIGIN).is_in(rows_needed(outlines).implode())
+    runs, scores = [with_origins(columns, 0)], [Part.of().scores]
     for start, part in own.parts:
-        numbers = pl.int_range(start, start + part.runs, dtype=INT).alias(ROW)
-        runs.append(read_runs(store, part, columns).drop(PIECE).with_columns(numbers).filter(is_needed))
+        runs.append(with_origins(read_runs(store, part, columns).drop(PIECE), start).filter(is_needed))
         scores.append(read_rows(store, part, "scores").filter(pl.col(KEY).is_in(runs[-1][KEY].implode())))
     return _tables(store, own, *filled_in(outlines, pl.concat(runs), pl.concat(scores)))
 

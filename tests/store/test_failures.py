@@ -12,15 +12,15 @@ from agentlens.tables.store import Store
 from tests.builders import write_lines
 from tests.store.logs import assert_same, outside_count, records, start_script
 
-# The process stops before its nth change to the store, says so, and waits to be killed.
+# The process stops before its nth change of one kind to the store, says so, and waits to be killed.
 STOPPING = """
     import sys, time
     import agentlens as al
 
     def watch(event, arguments):
         global left
-        writes = event in ("os.rename", "os.remove") or (event == "open" and "w" in str(arguments[1]))
-        if writes and "store" in str(arguments[0]) and (left := left - 1) == 0:
+        writes = event == "{event}" and (event != "open" or "w" in str(arguments[1]))
+        if writes and "{name}" in str(arguments[0]) and (left := left - 1) == 0:
             print("stopped", flush=True)
             time.sleep(60)
 
@@ -42,10 +42,19 @@ def states(tmp_path, monkeypatch):
     return before, al.load("logs")
 
 
-# Ten files are written, then the manifest's draft, which is renamed. Four files move out and five move in.
-@pytest.mark.parametrize(("nth", "is_committed"), [(2, False), (12, False), (14, True), (19, True)])
-def test_a_kill_leaves_a_good_state(tmp_path, states, nth, is_committed):
-    with start_script(tmp_path, STOPPING.format(nth=nth)) as writer:
+@pytest.mark.parametrize(
+    ("event", "name", "nth", "is_committed"),
+    [
+        ("open", ".parquet", 2, False),
+        ("open", ".parquet", 9, False),
+        ("os.rename", "draft", 1, False),
+        ("os.rename", ".parquet", 2, True),
+        ("os.rename", "_internal", 2, True),
+        ("os.remove", ".parquet", 1, True),
+    ],
+)
+def test_a_kill_leaves_a_good_state(tmp_path, states, event, name, nth, is_committed):
+    with start_script(tmp_path, STOPPING.format(event=event, name=name, nth=nth)) as writer:
         try:
             assert writer.stdout.readline() == "stopped\n"
             assert_same(al.load("store"), states[is_committed])

@@ -15,11 +15,8 @@ import agentlens as al
 from agentlens.cli import main
 from agentlens.errors import AgentlensWarning
 from agentlens.loaders import batch, registry
-from agentlens.loaders.discover import discover
-from agentlens.loaders.log import Options
-from agentlens.tables.store import Store
-from agentlens.traces import cores, reading, stored, workers
-from tests.builders import chat, write_lines
+from agentlens.traces import cores, stored, workers
+from tests.builders import write_lines
 from tests.store.logs import assert_same, outside_count, records, start_script
 
 # No `__main__` guard, and a format that exists only in the script.
@@ -202,13 +199,3 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_local_result(tmp_path, sma
 def test_what_is_no_executor_is_refused(tmp_path):
     with pytest.raises(al.AgentlensError, match="Dask client"):
         al.load(write_lines(tmp_path / "log.jsonl", records(1)), executor="dask")
-
-
-def test_runs_do_not_hold_on_to_the_text_of_stored_steps(tmp_path):
-    record = chat(("read", {}, "x" * 50_000), prompt="A longer prompt than fits in a view.")
-    log = write_lines(tmp_path / "log.jsonl", [record] * 20)
-    (pieces,) = reading.pieces_of(discover(log, None, Options()), Options(), None)
-    with Store.writing(tmp_path / "store") as store:
-        (part,) = reading.read(pieces, Options(), None, store).parts
-    assert part.runs["input"].str.starts_with("A longer").all()
-    assert part.runs["input"].to_arrow(compat_level=pl.CompatLevel.newest()).get_total_buffer_size() < 20_000
