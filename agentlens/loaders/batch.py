@@ -35,10 +35,7 @@ class Origin(NamedTuple):
     piece: int
 
 
-class _Waiting(NamedTuple):
-    run: Run
-    key: int
-    origin: Origin
+_Waiting = tuple[Run, int, Origin]  # With its key. A named tuple would cost a tenth of the time of a run with no steps.
 
 
 class Batch:
@@ -51,11 +48,11 @@ class Batch:
 
     def add(self, run: Run, key: int, origin: Origin) -> bool:
         """Whether the batch is now full."""
-        self.recent.append(_Waiting(run, key, origin))
+        self.recent.append((run, key, origin))
         self.recent_rows += len(run.steps) + len(run.scores) + 1
         if len(self.recent) % _WEIGH_EVERY == 1:
             self.recent_bytes += _weight(run) * _WEIGH_EVERY
-        if self.recent_rows + self.recent_bytes // 8_000 >= _ROWS_AT_ONCE:
+        if self.recent_rows >= _ROWS_AT_ONCE or self.recent_bytes >= BATCH_BYTES:
             self._convert()
         return self.size >= BATCH_BYTES
 

@@ -1,7 +1,7 @@
 """The tables of a SQLite or DuckDB file, which is opened for reading only."""
 
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import chain
 from typing import Any
 
@@ -12,8 +12,7 @@ from agentlens.loaders.blocks import ROWS_AT_ONCE, Blocks, arrow_frames, joined
 from agentlens.loaders.frames import frame_of
 from agentlens.loaders.log import Log
 
-# Without a limit, DuckDB would keep the whole file in its cache.
-_DUCKDB: dict[str, Any] = {"enable_external_access": False, "memory_limit": "256MB", "temp_directory": ""}
+_DUCKDB: dict[str, Any] = {"enable_external_access": False, "threads": 1, "temp_directory": ""}
 _SQLITE = b"SQLite format 3\0"
 
 
@@ -54,9 +53,20 @@ def _duckdb(log: Log) -> Iterator[tuple[str, Blocks]]:
                 "select schema_name, table_name from duckdb_tables() order by all"
             ).fetchall():
                 batches = database.sql(f"from {_quoted(schema)}.{_quoted(name)}").to_arrow_reader(ROWS_AT_ONCE)
-                yield name, Blocks.of(arrow_frames(batches, batches.schema))
+                yield name, Blocks.of(_uncached(arrow_frames(batches, batches.schema), database.cursor()))
     except duckdb.Error as error:
         raise ValueError(f"the database cannot be read: {error}") from error
+
+
+def _uncached(frames: Iterator[pl.DataFrame], settings: Any) -> Iterator[pl.DataFrame]:
+    """DuckDB would keep the whole file. A low limit empties its cache, but would refuse long cells if it stayed."""
+    import duckdb
+
+    for frame in frames:
+        with suppress(duckdb.OutOfMemoryException):
+            settings.execute("set memory_limit = '32MB'")
+        settings.execute("set memory_limit = '1TB'")
+        yield frame
 
 
 def _quoted(name: str) -> str:
