@@ -89,7 +89,7 @@ class Shards:
 
     def repeats(self, key: pl.Expr) -> bool:
         """Whether any two rows have the same key."""
-        keys = self.map(lambda rows: rows.select(ROW, _key=key))
+        keys = self.map(lambda rows: rows.select(ROW, _key=key.hash()))
         return keys._repeats_within() or (len(self.starts) > 1 and keys.grouped("_key")._repeats_within())
 
     def with_nth(self, key: pl.Expr) -> "Shards":
@@ -103,6 +103,7 @@ class Shards:
 
         `within` sums up those of one shard, and `between` makes each shard's figure from all shards' sums.
         """
+        key = key.hash()
         sums = self.map(lambda rows: rows.group_by(_key=key).agg(pl.col(ROW).first(), within.alias(name)).sort(ROW))
         figures = sums.grouped("_key").map(lambda rows: rows.with_columns(between(pl.col(name)).over("_key")))
         pairs = zip(self, figures.ordered(), strict=True)

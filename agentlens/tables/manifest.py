@@ -17,13 +17,18 @@ MEND = "Restore it from a copy, or ingest the logs into a new folder."
 Name = Annotated[str, Meta(pattern=f"^{PART_NAME}$")]
 
 
+class Slice(Struct, frozen=True):
+    steps: list[int]  # The places of the files that hold its runs' steps.
+    recipe: str | None = None  # Equal for two slices that are made in the same way from the same rows.
+
+
 class Manifest(Struct, kw_only=True, frozen=True):
     format: int = FORMAT
     release: str = ""  # Of agentlens.
     measured_with: str = ""  # What gave the default metrics. With anything else they are worked out again.
     generation: int = 0  # How many changes were committed.
     tables: dict[str, list[Name]] = {}  # The files of runs, steps, scores and problems.
-    steps_of_runs: list[list[int]] = []  # For each file of runs, the places of the files that hold their steps.
+    slices: list[Slice] = []  # One for each file of runs, of scores and of the default metrics.
     internal: dict[str, list[Name]] = {}  # What the next ingest needs, and the default metrics.
     retired: dict[Name, float] = {}  # Replaced files that readers may still use, and when each can go.
     notes: list[str] = []

@@ -79,7 +79,7 @@ class Store:
     def slices(self) -> list["Store"]:
         """For each file of runs, a store of just those."""
         tables, measured = self.manifest.tables, self.manifest.internal["measured"]
-        steps = [[tables["steps"][place] for place in places] for places in self.manifest.steps_of_runs]
+        steps = [[tables["steps"][place] for place in own.steps] for own in self.manifest.slices]
         files = zip(tables["runs"], tables["scores"], steps or [tables["steps"]], measured, strict=True)
         manifests = (
             Manifest(
@@ -118,10 +118,13 @@ class Store:
 
     def reused(self, table: str, names: Sequence[str]) -> list[str]:
         """These files, but where the table has an equal one, that: replaced files take room for a while."""
+        equal = {checksum_of(name): name for name in self.present(table)}
+        return [equal.pop(checksum_of(name), name) for name in names]
+
+    def present(self, table: str) -> set[str]:
+        """The table's files that are where they belong."""
         held = (self.manifest.tables | self.manifest.internal).get(table, ())
-        present = _parts_in(self.folder / (table if table in TABLES else INTERNAL)).intersection(held)
-        equal = {_checksum(name): name for name in present}
-        return [equal.pop(_checksum(name), name) for name in names]
+        return _parts_in(self.folder / (table if table in TABLES else INTERNAL)).intersection(held)
 
     def commit(self, change: Manifest) -> "Store":
         before, now = self.manifest, time.time()
@@ -213,7 +216,7 @@ def _used(manifest: Manifest) -> set[str]:
     return set(chain(*manifest.tables.values(), *manifest.internal.values()))
 
 
-def _checksum(name: str) -> str:
+def checksum_of(name: str) -> str:
     return name.partition("-")[2][:16]
 
 

@@ -112,6 +112,6 @@ def _rebuild(store: Store, entries: dict[Name, Entry], parts: Sequence[StoredPar
     problems, of_runs = files_of(parts, "problems"), [part for part in parts if part.runs]
     if request.strict or not of_runs:
         refuse_problems(store.read_file("problems", name) for name in problems)
-    slices, steps, notes = write_tables(store.place, of_runs, request.wishes, request.cases, request.executor)
+    slices, steps, notes = write_tables(store, of_runs, request.wishes, request.cases, request.executor)
     internal = internal_files(store, parts) | {"files": [ledger.write_ledger(store, entries.values())]}
     return commit(store, slices, steps, problems, notes, internal, request.settings)

@@ -158,8 +158,8 @@ def _rows_of(store: Store, part: StoredPart, pieces: list[int]) -> Part:
         ours = {*RUNS, *RUNS_INTERNAL, PIECE, "_label"}
         runs = runs.drop(column.name for column in runs if column.name not in ours and not column.count())
     is_kept = pl.col(KEY).is_in(runs[KEY].implode())
-    steps, scores = (read_rows(store, part, table).filter(is_kept) for table in ("steps", "scores"))
-    return Part(runs, steps, scores, problems)
+    steps = store.scan_steps(files_of([part], "steps")).filter(is_kept).collect()
+    return Part(runs, steps, read_rows(store, part, "scores").filter(is_kept), problems)
 
 
 def _pieces(rows: pl.DataFrame, size: pl.Expr) -> list[tuple[int, int]]:

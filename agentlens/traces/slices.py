@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from hashlib import sha256
 from itertools import accumulate
 from typing import Any
 
@@ -21,10 +22,10 @@ from agentlens.metrics import tallies
 from agentlens.metrics.tallies import Tally
 from agentlens.tables.cases import Case
 from agentlens.tables.schema import HOLDS_CASES, INT, KEY, PIECE
-from agentlens.tables.store import Store
+from agentlens.tables.store import Store, checksum_of
 from agentlens.tables.tables import Tables, with_unflagged_calls
 from agentlens.traces.parts import StoredPart, common_columns, files_of, read_rows, read_runs
-from agentlens.traces.stored import Written, write_runs
+from agentlens.traces.stored import Files, Written, by_recipe, write_runs
 from agentlens.traces.workers import run_job, run_jobs
 
 SLICE_BYTES = 2**25
@@ -52,15 +53,15 @@ def write_tables(
     store: Store, parts: Sequence[StoredPart], wishes: Wishes, cases: list[Case] | None, executor: Any
 ) -> tuple[list[Written], list[str], list[str]]:
     """The slices, the files of their steps, and the notes."""
-    plan = run_job(partial(_planned, store, wishes, cases is not None), list(parts), executor)
+    plan = run_job(partial(_planned, store.place, wishes, cases is not None), list(parts), executor)
     notes: list[str] = []
     if cases is None and plan.own_cases is None:
-        written = run_jobs(partial(_finished, store, plan.columns), plan.slices, executor)
+        written = _ungraded(store, plan, executor)
     else:
-        written, notes = _graded(store, plan, cases, executor)
-    shown = _shown_steps(store, parts, plan, executor)
-    steps = [replace(own, steps=[shown[name] for name in own.steps if name in shown]) for own in written]
-    return steps, list(shown.values()), [*plan.notes, *notes]
+        written, notes = _graded(store.place, plan, cases, executor)
+    shown = _shown_steps(store.place, parts, plan, executor)
+    slices = [replace(own, steps=[shown[name] for name in own.steps if name in shown]) for own in written]
+    return slices, list(shown.values()), [*plan.notes, *notes]
 
 
 def _planned(store: Store, wishes: Wishes, has_cases: bool, parts: list[StoredPart]) -> _Plan:
@@ -127,8 +128,23 @@ def _steps_files(own: _Slice) -> list[str]:
     return files_of((part for _, part in own.parts), "steps")
 
 
-def _finished(store: Store, columns: pl.DataFrame, own: _Slice) -> Written:
-    return write_runs(store, _filled(store, columns, own), _steps_files(own))
+def _ungraded(store: Store, plan: _Plan, executor: Any) -> list[Written]:
+    """Most slices are as they were, when logs only grow."""
+    slices = {_recipe(plan.columns, own): own for own in plan.slices}
+    files = by_recipe(store)
+    due = {recipe: own for recipe, own in slices.items() if recipe not in files}
+    files |= zip(
+        due, run_jobs(partial(_finished, store.place, plan.columns), list(due.values()), executor), strict=True
+    )
+    return [Written(files[recipe], _steps_files(own), recipe) for recipe, own in slices.items()]
+
+
+def _recipe(columns: pl.DataFrame, own: _Slice) -> str:
+    return sha256(repr((columns.schema, checksum_of(own.outlines), own.parts)).encode()).hexdigest()[:32]
+
+
+def _finished(store: Store, columns: pl.DataFrame, own: _Slice) -> Files:
+    return write_runs(store, _filled(store, columns, own))
 
 
 def _graded(store: Store, plan: _Plan, cases: list[Case] | None, executor: Any) -> tuple[list[Written], list[str]]:
@@ -144,7 +160,8 @@ def _graded(store: Store, plan: _Plan, cases: list[Case] | None, executor: Any) 
     def conclude(job: tuple[tuple[_Slice, str, str], tallies.Others]) -> Written:
         (own, runs, scores), others = job
         rows = tallies.concluded(store.read_file("runs", runs), others)
-        return write_runs(store, _tables(store, own, rows, store.read_file("scores", scores)), _steps_files(own))
+        files = write_runs(store, _tables(store, own, rows, store.read_file("scores", scores)))
+        return Written(files, _steps_files(own))
 
     drafts, counted = zip(*run_jobs(draft, plan.slices, executor), strict=True)
     jobs = list(zip(drafts, tallies.others(counted), strict=True))

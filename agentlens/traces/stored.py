@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib.metadata import version
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -14,7 +14,7 @@ from agentlens.loaders.builder import Part
 from agentlens.loaders.frames import complete
 from agentlens.metrics.catalogue import CATALOGUE, DEFAULTS
 from agentlens.metrics.metric import Metric
-from agentlens.tables.manifest import Manifest
+from agentlens.tables.manifest import Manifest, Slice
 from agentlens.tables.schema import KEY, PROBLEMS, RUNS, RUNS_INTERNAL, STEPS, STEPS_INTERNAL
 from agentlens.tables.store import Store
 from agentlens.tables.tables import FIELDS, Tables, with_unflagged_calls
@@ -24,14 +24,19 @@ from agentlens.version import __version__
 STEPS_PER_FILE, RUNS_PER_FILE = 200_000, 50_000
 
 
-@dataclass(frozen=True)
-class Written:
-    """The files of a slice of the runs."""
-
+class Files(NamedTuple):
     runs: str
     scores: str
     measured: str
+
+
+@dataclass(frozen=True)
+class Written:
+    """A slice of the runs."""
+
+    files: Files
     steps: list[str]  # These may hold other slices' too.
+    recipe: str | None = None
 
 
 class StoredTraces(Traces):
@@ -115,7 +120,9 @@ def save(tables: Tables, folder: str | os.PathLike[str]) -> None:
         keys = {store.write(batch): batch[KEY].unique() for batch in batches if batch.height}
         values_of(tables, kept_metrics())  # Measured once, for every slice.
         slices = [
-            write_runs(store, own, [name for name in keys if keys[name].is_in(own.run_rows[KEY].implode()).any()])
+            Written(
+                write_runs(store, own), [name for name in keys if keys[name].is_in(own.run_rows[KEY].implode()).any()]
+            )
             for own in sliced(tables)
         ]
         commit(store, slices, list(keys), [store.write(tables.problems)], tables.notes)
@@ -126,10 +133,18 @@ def sliced(tables: Tables) -> Iterator[Tables]:
     return (tables.where(number == n) for n in range(max(len(tables) - 1, 0) // RUNS_PER_FILE + 1))
 
 
-def write_runs(store: Store, tables: Tables, steps: list[str]) -> Written:
-    frames = (tables.run_rows, tables.score_rows, values_of(tables, kept_metrics()))
-    runs, scores, measured = map(store.write, frames)
-    return Written(runs, scores, measured, steps)
+def write_runs(store: Store, tables: Tables) -> Files:
+    return Files(*map(store.write, (tables.run_rows, tables.score_rows, values_of(tables, kept_metrics()))))
+
+
+def by_recipe(store: Store) -> dict[str | None, Files]:
+    """The slices that need not be made again."""
+    if not store.manifest.slices or store.manifest.measured_with != measured_with():
+        return {}
+    files = store.manifest.tables | store.manifest.internal
+    present = set[str]().union(*map(store.present, Files._fields))
+    slices = zip(store.manifest.slices, *(files[table] for table in Files._fields), strict=True)
+    return {own.recipe: Files(*names) for own, *names in slices if present.issuperset(names)}
 
 
 def commit(
@@ -143,18 +158,18 @@ def commit(
 ) -> Store:
     """Make these files the store's content."""
     tables = {
-        "runs": [own.runs for own in slices],
-        "scores": [own.scores for own in slices],
+        "runs": [own.files.runs for own in slices],
+        "scores": [own.files.scores for own in slices],
         # Even with no rows there is a file, so that a query from outside finds the columns.
         "problems": problems or [store.write(Part.of().problems)],
         "steps": steps or [store.write(Part.of().steps)],
     }
     places = {name: place for place, name in enumerate(steps)}
-    measured = store.reused("measured", [own.measured for own in slices])
+    measured = store.reused("measured", [own.files.measured for own in slices])
     return store.commit(
         Manifest(
             tables={table: store.reused(table, names) for table, names in tables.items()},
-            steps_of_runs=[[places[name] for name in own.steps] for own in slices],
+            slices=[Slice([places[name] for name in own.steps], own.recipe) for own in slices],
             internal={"measured": measured, **(internal or {})},
             measured_with=measured_with(),
             notes=list(notes),
