@@ -71,6 +71,8 @@ def _with_repeats_marked(runs: Shards) -> Shards:
         runs = runs.with_figure("_is_run", run_id, sole_task, lambda sole: sole.is_not_null() & (sole.n_unique() == 1))
         has_id |= run_id.is_not_null() & pl.col("_is_run")
     is_named = has_id & (_IS_TIMED | pl.col("_steps").is_not_null()) & ~_HAS_IDENTITY
+    if not runs.any(is_named):
+        return runs.map(lambda rows: rows.with_columns(_is_repeat=False))
     is_repeat = is_named & (pl.col("_nth") > 0)
     return runs.with_nth(pl.col("_content")).map(lambda rows: rows.with_columns(_is_repeat=is_repeat).drop("_nth"))
 

@@ -95,6 +95,8 @@ class Shards:
     def with_nth(self, key: pl.Expr) -> "Shards":
         """Add `_nth`: how many earlier rows have the same key."""
         nth = pl.int_range(pl.len(), dtype=INT).over(key)
+        if len(self.starts) == 1:
+            return self.map(lambda rows: rows.with_columns(_nth=nth))
         earlier = self.with_figure("_nth", key, pl.len().cast(INT), lambda counts: counts.cum_sum() - counts)
         return earlier.map(lambda rows: rows.with_columns(pl.col("_nth") + nth))
 
