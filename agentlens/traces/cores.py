@@ -22,12 +22,12 @@ PARALLEL_BYTES = 2**26  # Below this, starting processes costs more than it save
 _ONE_THREAD = {"POLARS_MAX_THREADS": "1", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
-def processes_for(sizes: Sequence[int]) -> int:
+def processes_for(sizes: Sequence[int], cores_each: int) -> int:
     if sum(sizes) - max(sizes, default=0) < PARALLEL_BYTES or multiprocessing.current_process().daemon:
         return 1
     import loky
 
-    return min(loky.cpu_count(), len(sizes), 2 * sum(sizes) // PARALLEL_BYTES)
+    return min(loky.cpu_count() // cores_each, len(sizes), 2 * sum(sizes) // PARALLEL_BYTES)
 
 
 def on_cores(work: Callable[[Any], Any], jobs: Sequence[Any], sizes: Sequence[int], count: int) -> Finished:

@@ -5,7 +5,7 @@ hand each other the names of files, so no rows pass through the process that dir
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from hashlib import sha256
@@ -26,9 +26,10 @@ from agentlens.tables.store import Store, checksum_of
 from agentlens.tables.tables import Tables, with_unflagged_calls
 from agentlens.traces.parts import StoredPart, common_columns, files_of, read_rows, read_runs
 from agentlens.traces.stored import Files, Written, by_recipe, write_runs
-from agentlens.traces.workers import run_job, run_jobs
+from agentlens.traces.workers import Done, Job, run_job, run_jobs
 
 SLICE_BYTES = 2**25
+_SLICE_WORK = 2**23  # The bytes of logs that take as long to read as a slice takes to make.
 _MEASURED_STEP_BYTES = 100  # The default metrics read no text.
 
 _Numbered = tuple[int, StoredPart]  # With the `ORIGIN` of its first run.
@@ -134,9 +135,14 @@ def _ungraded(store: Store, plan: _Plan, executor: Any) -> list[Written]:
     files = by_recipe(store)
     due = {recipe: own for recipe, own in slices.items() if recipe not in files}
     files |= zip(
-        due, run_jobs(partial(_finished, store.place, plan.columns), list(due.values()), executor), strict=True
+        due, _for_each(partial(_finished, store.place, plan.columns), list(due.values()), executor), strict=True
     )
     return [Written(files[recipe], _steps_files(own), recipe) for recipe, own in slices.items()]
+
+
+def _for_each(work: Callable[[Job], Done], slices: Sequence[Job], executor: Any) -> list[Done]:
+    """Half as many processes as read the logs, since each takes nearly twice the memory."""
+    return run_jobs(work, slices, executor, [_SLICE_WORK] * len(slices), "Writing tables", cores_each=2)
 
 
 def _recipe(columns: pl.DataFrame, own: _Slice) -> str:
@@ -163,9 +169,9 @@ def _graded(store: Store, plan: _Plan, cases: list[Case] | None, executor: Any) 
         files = write_runs(store, _tables(store, own, rows, store.read_file("scores", scores)))
         return Written(files, _steps_files(own))
 
-    drafts, counted = zip(*run_jobs(draft, plan.slices, executor), strict=True)
+    drafts, counted = zip(*_for_each(draft, plan.slices, executor), strict=True)
     jobs = list(zip(drafts, tallies.others(counted), strict=True))
-    return run_jobs(conclude, jobs, executor), tallies.notes(counted, cases)
+    return _for_each(conclude, jobs, executor), tallies.notes(counted, cases)
 
 
 def _shown_steps(store: Store, parts: Sequence[StoredPart], plan: _Plan, executor: Any) -> dict[str, str]:

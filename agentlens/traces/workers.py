@@ -19,19 +19,26 @@ Done = TypeVar("Done")
 LONG_WAIT = 4e6  # Seconds. Once Polars has set its signal handler, Ctrl-C ends only a wait that has a time-out.
 _THIS_PROCESS = secrets.token_hex(8)  # Processes on two machines can have the same id.
 _QUIET_SECONDS = 1.0
-_BAR = "Reading logs {percentage:3.0f}% {bar} {remaining} left"
+_BAR = "{desc} {percentage:3.0f}% {bar} {remaining} left"
 
 
-def run_jobs(work: Callable[[Job], Done], jobs: Sequence[Job], executor: Any, sizes: Sequence[int] = ()) -> list[Done]:
+def run_jobs(
+    work: Callable[[Job], Done],
+    jobs: Sequence[Job],
+    executor: Any,
+    sizes: Sequence[int] = (),
+    title: str = "Reading logs",
+    cores_each: int = 1,
+) -> list[Done]:
     """The results, in order. With the jobs' `sizes` in bytes there is a progress bar, and a choice of cores."""
     if executor is not None and jobs:
         finished = on_executor(_portable(work), jobs, executor)
-    elif (count := processes_for(sizes)) > 1 and (portable := _portable_if_possible(work)):
+    elif (count := processes_for(sizes, cores_each)) > 1 and (portable := _portable_if_possible(work)):
         finished = on_cores(portable, jobs, sizes, count)
     else:
         finished = ((number, work(job)) for number, job in enumerate(jobs))
     results: dict[int, Done] = {}
-    with closing(finished), _progress(sum(sizes)) as advance:
+    with closing(finished), _progress(sum(sizes), title) as advance:
         for number, result in finished:
             results[number] = result
             advance(sizes[number] if sizes else 0)
@@ -72,7 +79,7 @@ def _call(packed: bytes, job: Any) -> Any:
 
 
 @contextmanager
-def _progress(total: int) -> Iterator[Callable[[int], None]]:
+def _progress(total: int, title: str) -> Iterator[Callable[[int], None]]:
     """A bar appears once the work has lasted a moment, so that quick work does not even import it."""
     start, done, bar = time.monotonic(), 0, None
 
@@ -84,7 +91,9 @@ def _progress(total: int) -> Iterator[Callable[[int], None]]:
         elif done < total and time.monotonic() > start + _QUIET_SECONDS:
             from tqdm.auto import tqdm
 
-            bar = shown.enter_context(tqdm(total=total, initial=done, bar_format=_BAR, leave=False, disable=None))
+            bar = shown.enter_context(
+                tqdm(desc=title, total=total, initial=done, bar_format=_BAR, leave=False, disable=None)
+            )
 
     with ExitStack() as shown:
         yield advance
