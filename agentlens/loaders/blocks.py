@@ -114,17 +114,29 @@ def size_of(frame: pl.DataFrame) -> int:
     return int(frame.estimated_size()) + CELL_BYTES * frame.height * frame.width
 
 
+def packed(things: Iterable[T], size: Callable[[T], float], enough: float) -> Iterator[list[T]]:
+    """Neighbours together, until they are large enough.
+
+    >>> list(packed(["a", "bc", "def", "g"], len, 3))
+    [['a', 'bc'], ['def'], ['g']]
+    """
+    group: list[T] = []
+    total = 0.0
+    for thing in things:
+        group.append(thing)
+        if (total := total + size(thing)) >= enough:
+            yield group
+            group, total = [], 0
+        del thing  # It may be large.
+    if group:
+        yield group
+
+
 def joined(pieces: Iterable[T], size: Callable[[T], int]) -> Iterator[list[T]]:
     """Rows, or small batches of them, in lists that each make a block. There is always one."""
-    block: list[T] = []
-    total, is_first = 0, True
-    for piece in pieces:
-        block.append(piece)
-        if (total := total + size(piece)) >= BLOCK_BYTES:
-            yield block
-            block, total, is_first = [], 0, False
-    if block or is_first:
-        yield block
+    blocks = packed(pieces, size, BLOCK_BYTES)
+    yield next(blocks, [])
+    yield from blocks
 
 
 def arrow_frames(batches: Iterable[Any], schema: Any) -> Iterator[pl.DataFrame]:

@@ -1,26 +1,21 @@
 """Rows that need not fit in memory: one frame, or many that wait in a temporary file and are held one at a time."""
 
-import os
-import pickle
-import tempfile
-import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import chain, islice
-from typing import TypeVar
 
 import polars as pl
 
-from agentlens.errors import AgentlensError
+from agentlens.loaders.blocks import packed, size_of
 from agentlens.loaders.frames import complete, without_unknown
+from agentlens.loaders.shelf import shelf_of_lists
 from agentlens.tables.schema import INT
 
-T = TypeVar("T")
 Change = Callable[[pl.DataFrame], pl.DataFrame]
 
 ROW = "_row_number"  # A row's place among all. Within a shard it always rises.
 SHARD_ROWS = 50_000
+_BASE = 100
 
 
 @dataclass(frozen=True)
@@ -116,32 +111,16 @@ class Shards:
         return any(rows["_key"].n_unique() < rows.height for rows in self)
 
     def _moved(self, shard: pl.Expr) -> "Shards":
-        if len(self.starts) == 1:
-            return self
-        spill = _Spill()
-        for rows in self:
-            spill.start(len(self.starts), rows)
-            for (number,), moved in rows.with_columns(_to=shard).partition_by("_to", as_dict=True).items():
-                spill.add(number, moved.drop("_to"))
-        return replace(self, frames=spill)
-
-
-def packed(things: Iterable[T], size: Callable[[T], float], enough: float) -> Iterator[list[T]]:
-    """Neighbours together, until they are large enough.
-
-    >>> list(packed(["a", "bc", "def", "g"], len, 3))
-    [['a', 'bc'], ['def'], ['g']]
-    """
-    group: list[T] = []
-    total = 0.0
-    for thing in things:
-        group.append(thing)
-        if (total := total + size(thing)) >= enough:
-            yield group
-            group, total = [], 0
-        del thing  # It may be large.
-    if group:
-        yield group
+        """One digit of the shard's number at a time, or a vast number of shards would each send crumbs to all."""
+        frames, unit, empty = self.frames, 1, next(iter(self)).clear()
+        while unit < len(self.starts):
+            shelved = _Shelved(empty, len(self.starts))
+            for number, rows in enumerate(frames):
+                digits = rows.with_columns(_digit=shard // unit % _BASE)
+                for (digit,), moved in digits.partition_by("_digit", as_dict=True, include_key=False).items():
+                    shelved.add(number + (digit - number // unit % _BASE) * unit, moved)
+            frames, unit = shelved, unit * _BASE
+        return replace(self, frames=frames)
 
 
 def _looked_up(keys: pl.DataFrame, values: pl.DataFrame) -> pl.DataFrame:
@@ -152,49 +131,22 @@ def _kept(frames: Iterator[pl.DataFrame]) -> Iterable[pl.DataFrame]:
     first = list(islice(frames, 2))
     if len(first) == 1:
         return first
-    spill = _Spill()
+    shelved = _Shelved(first[0].clear(), 0)
     for number, rows in enumerate(chain(first, frames)):
-        spill.start(number + 1, rows)
-        spill.add(number, rows)
-    return spill
+        shelved.add(number, rows)
+    return shelved
 
 
-class _Spill:
-    """The file has no name, so nothing is left of it however the process ends."""
-
-    def __init__(self) -> None:
-        with _explaining_full_disk():
-            self.file = tempfile.TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, self.file.close)
-        self.offsets: list[list[int]] = []  # Of each shard's frames.
-
-    def start(self, shards: int, like: pl.DataFrame) -> None:
-        self.empty = like.clear()
-        self.offsets += [[] for _ in range(len(self.offsets), shards)]
+class _Shelved:
+    def __init__(self, empty: pl.DataFrame, shards: int) -> None:
+        self._empty, self._shards, self._shelf = empty, shards, shelf_of_lists()
 
     def add(self, shard: int, rows: pl.DataFrame) -> None:
-        self.offsets[shard].append(self.file.seek(0, os.SEEK_END))
-        with _explaining_full_disk():
-            pickle.dump(without_unknown(rows), self.file)
-            self.file.flush()
+        self._shards = max(self._shards, shard + 1)
+        self._shelf.add(shard, [without_unknown(rows)] if rows.height else [], size_of(rows))
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
-        for offsets in self.offsets:
-            rows = pl.concat(map(self._read, offsets), how="diagonal") if offsets else self.empty
-            rows = rows.sort(ROW, maintain_order=True) if len(offsets) > 1 else rows
-            yield complete(rows, dict(self.empty.schema))
-
-    def _read(self, offset: int) -> pl.DataFrame:
-        self.file.seek(offset)
-        rows: pl.DataFrame = pickle.load(self.file)
-        return rows
-
-
-@contextmanager
-def _explaining_full_disk() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise AgentlensError(
-            f"The temporary folder cannot be written: {error.strerror or error}. Free space, or set TMPDIR to another."
-        ) from error
+        for shard in range(self._shards):
+            frames = self._shelf.get(shard) or [self._empty]
+            rows = frames[0] if len(frames) == 1 else pl.concat(frames, how="diagonal").sort(ROW, maintain_order=True)
+            yield complete(rows, dict(self._empty.schema))

@@ -60,7 +60,7 @@ def load(
     given = flattened(source)
     wishes = Wishes(options.columns, outcome, None if tasks is None else task_ids(tasks))
     request = Request(options, wishes, None if cases is None else read_cases(cases), strict, executor)
-    traces = _in_memory(given, request) if store is None else _into_store(given, as_path(store), request)
+    traces = _without_store(given, request) if store is None else _into_store(given, as_path(store), request)
     if strict:
         refuse_problems(traces.in_slices("problems"))
     _warn_of_problems(traces)
@@ -71,7 +71,7 @@ def load(
     return traces
 
 
-def _in_memory(given: list[Given], request: Request) -> Traces:
+def _without_store(given: list[Given], request: Request) -> Traces:
     match find_sources(given, request.options, None):
         case [Saved(None, saved)] if request.wishes == Wishes():
             return _with_cases(open_store(saved), request.cases)

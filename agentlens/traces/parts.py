@@ -11,15 +11,14 @@ import polars as pl
 from msgspec import Struct
 
 from agentlens.loaders.batch import BATCH_BYTES
+from agentlens.loaders.blocks import packed, size_of
 from agentlens.loaders.builder import Part
-from agentlens.loaders.shards import packed
 from agentlens.tables.schema import INT, KEY, PIECE, RUNS, RUNS_INTERNAL, TEXT
 from agentlens.tables.store import TABLES, Store
 from agentlens.traces.workers import run_jobs
 
 SMALL_BYTES = 2**20
 _MOST_SMALL = 16
-_RUN_BYTES, _STEP_BYTES, _ROW_BYTES = 600, 200, 80  # In memory, besides the text.
 
 
 class StoredPart(Struct, frozen=True):
@@ -54,8 +53,8 @@ def combined(parts: Sequence[Part]) -> Part:
     )
 
 
-def size_of(part: Part) -> int:
-    return _bytes(part.runs, _RUN_BYTES) + _bytes(part.steps, _STEP_BYTES) + _bytes(part.scores) + _bytes(part.problems)
+def weight(part: Part) -> int:
+    return sum(map(size_of, (part.runs, part.steps, part.scores, part.problems)))
 
 
 def write_part(store: Store, part: Part) -> list[StoredPart]:
@@ -63,13 +62,13 @@ def write_part(store: Store, part: Part) -> list[StoredPart]:
     stored = []
     if part.runs.height:
         frames = {"runs": part.runs, "steps": part.steps, "scores": part.scores}
-        run_bytes = _bytes(part.runs, _RUN_BYTES) + _bytes(part.scores)
-        of_steps = pl.col("_steps").fill_null(0) * (_bytes(part.steps, _STEP_BYTES) // max(part.steps.height, 1))
+        run_bytes = size_of(part.runs) + size_of(part.scores)
+        of_steps = pl.col("_steps").fill_null(0) * (size_of(part.steps) // max(part.steps.height, 1))
         pieces = _pieces(part.runs, run_bytes // part.runs.height + of_steps)
         files = {table: store.write(frame) for table, frame in frames.items() if frame.height}
         stored.append(StoredPart(files, pieces, part.runs.height, part.steps.height, run_bytes))
     if part.problems.height:
-        pieces = _pieces(part.problems, _ROW_BYTES + pl.col("reason").str.len_bytes())
+        pieces = _pieces(part.problems, pl.lit(size_of(part.problems) // part.problems.height, INT))
         stored.append(StoredPart({"problems": store.write(part.problems)}, pieces))
     return stored
 
@@ -164,7 +163,3 @@ def _rows_of(store: Store, part: StoredPart, pieces: list[int]) -> Part:
 
 def _pieces(rows: pl.DataFrame, size: pl.Expr) -> list[tuple[int, int]]:
     return rows.select(PIECE, size=size).group_by(PIECE, maintain_order=True).sum().rows()
-
-
-def _bytes(rows: pl.DataFrame, each: int = _ROW_BYTES) -> int:
-    return int(rows.estimated_size()) + each * rows.height if rows.height else 0

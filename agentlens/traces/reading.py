@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,16 +11,17 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from agentlens.loaders import ranges
+from agentlens.loaders.blocks import packed
 from agentlens.loaders.builder import Part
 from agentlens.loaders.log import Options, Unit
 from agentlens.loaders.parse import parse
 from agentlens.loaders.ranges import Piece
-from agentlens.loaders.shards import packed
+from agentlens.loaders.shelf import in_memory
 from agentlens.loaders.watching import States
 from agentlens.tables.paths import refreshed
 from agentlens.tables.schema import PIECE
 from agentlens.tables.store import Store
-from agentlens.traces.parts import SMALL_BYTES, combined, size_of, write_part
+from agentlens.traces.parts import SMALL_BYTES, combined, weight, write_part
 from agentlens.traces.workers import run_jobs
 
 if TYPE_CHECKING:
@@ -82,8 +83,9 @@ def _jobs(pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
 
 def _read_job(pieces: list[Piece], options: Options, here: Path, store: Store | None) -> Parsed:
     parsed = Parsed([], {})
-    with _fewer_collections(), closing(parse(pieces, options, here, parsed.consulted if store else None)) as parts:
-        for group in packed(parts, size_of, SMALL_BYTES):
+    parts = parse(pieces, options, here, parsed.consulted if store else None)
+    with _fewer_collections(), nullcontext() if store else in_memory(), closing(parts):
+        for group in packed(parts, weight, SMALL_BYTES):
             part = combined(group) if len(group) > 1 else group[0]
             parsed.parts.extend(write_part(store, part) if store else [part])
             del part, group  # They would stay in memory while the next is made.

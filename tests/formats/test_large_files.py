@@ -9,7 +9,7 @@ import sqlite3
 import tempfile
 import tracemalloc
 import zipfile
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 
 import duckdb
@@ -27,6 +27,7 @@ from agentlens.loaders.discover import discover
 from agentlens.loaders.log import Options
 from agentlens.loaders.parse import parse
 from agentlens.loaders.shelf import Backlog, shelf_of_lists
+from agentlens.traces import reading
 from agentlens.traces.reading import pieces_of
 from tests.builders import chat, write_lines
 from tests.formats import tracers
@@ -39,6 +40,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::agentlens.errors.AgentlensWarni
 def limits(held=0, block=1, batch_bytes=batch.BATCH_BYTES, rows=1):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(shelf, "HELD_BYTES", held)
+        patch.setattr(reading, "in_memory", nullcontext)  # As for a store.
         patch.setattr(blocks, "BLOCK_BYTES", block)
         patch.setattr(batch, "BATCH_BYTES", batch_bytes)
         for module in (cells, databases):
@@ -285,5 +287,5 @@ def test_lines_of_bare_conversations_stay_lines_when_the_first_is_long(tmp_path)
 
 def test_in_memory_needs_no_temporary_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "gone"))
-    with limits(), shelf.in_memory():
-        assert sum(part.runs.height for part in parts_of(write_lines(tmp_path / "log.jsonl", events(3)))) == 3
+    monkeypatch.setattr(shelf, "HELD_BYTES", 0)
+    assert len(al.load(write_lines(tmp_path / "log.jsonl", events(3)))) == 3

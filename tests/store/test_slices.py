@@ -15,7 +15,7 @@ from polars.testing import assert_frame_equal
 
 import agentlens as al
 from agentlens.cli import main
-from agentlens.loaders import batch, shards
+from agentlens.loaders import batch, shards, shelf
 from agentlens.loaders.shards import Shards
 from agentlens.tables.store import Store
 from agentlens.traces import parts, reading, slices, stored
@@ -32,6 +32,7 @@ def shrink(monkeypatch):
     monkeypatch.setattr(parts, "SMALL_BYTES", 0)
     monkeypatch.setattr(parts, "BATCH_BYTES", 5_000)
     monkeypatch.setattr(shards, "SHARD_ROWS", 4)
+    monkeypatch.setattr(shelf, "HELD_BYTES", 5_000)
     monkeypatch.setattr(slices, "SLICE_BYTES", 5_000)
 
 
@@ -60,19 +61,20 @@ def store(tmp_path):
     return tmp_path / "store"
 
 
-@settings(max_examples=25)
-@given(st.lists(st.lists(st.sampled_from(["a", "b", "c", None]), min_size=1, max_size=4), min_size=1, max_size=5))
+@settings(max_examples=20)
+@given(st.lists(st.lists(st.sampled_from(["a", "b", "c", None]), min_size=1, max_size=4), min_size=1, max_size=7))
 def test_shards_count_as_a_list_does(groups):
     values = [value for group in groups for value in group]
     with pytest.MonkeyPatch.context() as monkeypatch:
-        monkeypatch.setattr(shards, "SHARD_ROWS", 3)
+        monkeypatch.setattr(shards, "SHARD_ROWS", 2)
+        monkeypatch.setattr(shards, "_BASE", 2)
         rows = Shards.of(pl.DataFrame({"x": group}, {"x": pl.String}) for group in groups)
-    assert pl.concat(rows.with_nth(pl.col("x")))["_nth"].to_list() == [
-        values[:n].count(x) for n, x in enumerate(values)
-    ]
-    assert rows.repeats(pl.col("x")) == (len(set(values)) < len(values))
-    assert sum(own["x"].drop_nulls().n_unique() for own in rows.grouped("x")) == len(set(values) - {None})
-    assert pl.concat(rows.grouped("x").ordered())["x"].to_list() == values
+        assert pl.concat(rows.with_nth(pl.col("x")))["_nth"].to_list() == [
+            values[:n].count(x) for n, x in enumerate(values)
+        ]
+        assert rows.repeats(pl.col("x")) == (len(set(values)) < len(values))
+        assert sum(own["x"].drop_nulls().n_unique() for own in rows.grouped("x")) == len(set(values) - {None})
+        assert pl.concat(rows.grouped("x").ordered())["x"].to_list() == values
 
 
 FIELDS = st.fixed_dictionaries(
