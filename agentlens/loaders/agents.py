@@ -2,14 +2,14 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import PurePath
 from typing import Any
 
 import polars as pl
 
-from agentlens.loaders.shards import Shards
+from agentlens.loaders.shards import ROW, Shards
 from agentlens.tables.schema import TASK, TEXT
 from agentlens.text.escape import one_line
 from agentlens.text.words import listing
@@ -24,11 +24,13 @@ def name_agents(runs: Shards) -> Shards:
     return runs.by_kind(["agent", "model", "suite", "_config", "format", "source"], _with_missing_names)
 
 
-def pooling_notes(by_task: Shards) -> Iterator[str]:
+def pooling_notes(runs: Shards) -> Iterator[str]:
     """On the agents whose runs of one task may be of several agents."""
-    if agents := listing(by_task.gather(_of_several_models)["agent"].unique().sort()):
+    if agents := _with_several("model", runs, pl.col("model").is_not_null(), TASK):
         yield f'Several models ran under the name {agents}. by="model" keeps them apart.'
-    if agents := listing(by_task.gather(_in_several_files)["agent"].unique().sort()):
+    # A model's files may be two versions, since a team's own log records no settings.
+    is_by_model = (pl.col("agent") == pl.col("model")) & pl.col("_label").is_null() & pl.col("format").is_in(_OWN_LOGS)
+    if agents := _with_several("source", runs, is_by_model, (*TASK, "trial")):
         yield (
             f"{agents} ran the same tasks in several files, which count as trials. "
             "To compare files, load {label: source}."
@@ -47,23 +49,16 @@ def _with_missing_names(runs: pl.DataFrame) -> pl.DataFrame:
     return runs.with_columns(agent=pl.coalesce("agent", pl.col("source").replace_strict(places, default=None)))
 
 
-def _in_several_files(runs: pl.DataFrame) -> pl.DataFrame:
-    """A model's files may be two versions, since a team's own log records no settings."""
-    is_by_model = (pl.col("agent") == pl.col("model")) & pl.col("_label").is_null() & pl.col("format").is_in(_OWN_LOGS)
-    own = runs.select("agent", *TASK, "trial", "source", own=is_by_model).filter("own").drop_nulls("task_id")
-    return _with_several("source", own, *TASK, "trial")
-
-
-def _of_several_models(runs: pl.DataFrame) -> pl.DataFrame:
-    return _with_several("model", runs.select("agent", *TASK, "model").drop_nulls(["task_id", "model"]), *TASK)
-
-
-def _with_several(column: str, runs: pl.DataFrame, *within: str) -> pl.DataFrame:
-    """The agents that have several values of the column in one group."""
-    if runs[column].n_unique() < 2:
-        return runs.select("agent").clear()
-    has_several = pl.col(column).n_unique() > 1
-    return runs.filter(has_several.over("agent")).filter(has_several.over("agent", *within)).select("agent").unique()
+def _with_several(column: str, runs: Shards, among: pl.Expr, within: Sequence[str]) -> str:
+    """The agents, in words, that have several values of the column within one group of runs."""
+    among &= pl.col("task_id").is_not_null()
+    agents = runs.distinct(pl.col("agent", column).filter(among))["agent"]
+    if agents.is_unique().all():
+        return ""
+    group, kind = pl.struct("agent", *within), ["agent", *within, column]
+    kinds = runs.map(lambda rows: rows.filter(among).select(ROW, *kind).unique(kind, maintain_order=True))
+    found = kinds.grouped(group).distinct(pl.col("agent").filter(pl.col(column).n_unique().over(group) > 1))
+    return listing(found["agent"].sort())
 
 
 def run_folder() -> pl.Expr:

@@ -16,7 +16,7 @@ from agentlens.loaders.shards import Shards
 from agentlens.loaders.task_list import with_every_task
 from agentlens.loaders.twins import join_twins, with_nameless_marked
 from agentlens.loaders.verdicts import IS_REST, join_verdicts, merge_verdicts
-from agentlens.tables.schema import INT, KEY, TASK, TEXT
+from agentlens.tables.schema import KEY, TASK, TEXT
 from agentlens.tables.tables import Tables, count_crashes_as_failures, with_unflagged_calls
 
 T = TypeVar("T", bound=Tables)
@@ -60,9 +60,8 @@ def settle(parts: Iterable[tuple[pl.DataFrame, pl.DataFrame]], wishes: Wishes) -
         runs = with_every_task(runs, wishes.tasks, notes)
     if NOTE in runs.columns:
         notes += runs.distinct(NOTE)[NOTE].drop_nulls().to_list()
-    by_task = runs.grouped("task_id")
-    notes += pooling_notes(by_task)
-    runs = by_task.map(lambda rows: _with_trials(rows.filter(~IS_REST) if has_verdicts else rows)).ordered()
+    notes += pooling_notes(runs)
+    runs = _with_trials(runs.map(lambda rows: rows.filter(~IS_REST)) if has_verdicts else runs)
     shared = ["source", "format", "agent", "suite", "status", "success", "_flags_errors", "_records_answers"]
     return _with_unique_ids(runs.by_kind(shared, _with_what_others_show)), list(dict.fromkeys(notes))
 
@@ -102,17 +101,19 @@ def _with_what_others_show(runs: pl.DataFrame) -> pl.DataFrame:
     return count_crashes_as_failures(runs)
 
 
-def _with_trials(runs: pl.DataFrame) -> pl.DataFrame:
+def _with_trials(runs: Shards) -> Shards:
     """Keep the log's trial numbers where they tell a task's runs apart, and count from 0 elsewhere."""
-    trial, task = pl.col("trial"), pl.struct("agent", *TASK).hash()
-    if (
-        runs["trial"].null_count() == 0
-        and runs.select(pl.struct("agent", *TASK, trial).hash().n_unique()).item() == runs.height
-    ):
+    trial, nth = pl.col("trial"), pl.col("_nth")
+    task, attempt = pl.struct("agent", *TASK).hash(), pl.struct("agent", *TASK, trial).hash()
+    if not (runs.any(trial.is_null()) or runs.repeats(attempt)):
         return runs
-    logged = (trial.null_count() == 0) & (trial.n_unique() == pl.len())
-    numbered = pl.when(logged.over(task)).then(trial).otherwise(pl.int_range(pl.len(), dtype=INT).over(task))
-    return runs.with_columns(trial=pl.when(pl.col("task_id").is_null()).then(trial.fill_null(0)).otherwise(numbered))
+    numbered = nth
+    if runs.any(trial.is_not_null()):
+        tells_apart = (trial.is_not_null() & (nth == 0)).all()
+        runs = runs.with_nth(attempt).with_figure("_is_logged", task, tells_apart, pl.Expr.all)
+        numbered = pl.when("_is_logged").then(trial).otherwise(nth)
+    numbered = pl.when(pl.col("task_id").is_null()).then(trial.fill_null(0)).otherwise(numbered)
+    return runs.with_nth(task).map(lambda rows: rows.with_columns(trial=numbered))
 
 
 def _with_unique_ids(runs: Shards) -> Shards:
