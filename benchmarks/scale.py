@@ -1,5 +1,6 @@
 """The store at a million runs, the analyses at 100,000, and how time grows with the input. All simulated."""
 
+import random
 import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -30,6 +31,8 @@ def ingest_rows(name: str, logs: Path, store: Path) -> list[list[str]]:
 def million_rows(folder: Path) -> list[list[str]]:
     logs, store = inputs.write_many_runs(folder / "logs", 1_000_000), folder / "store"
     rows = ingest_rows("1 million runs, 20 million steps", logs, store)
+    inputs.write_lines(logs / "more.jsonl", inputs.chat_records(1_000))
+    rows.append(["… again, with 1,000 runs more", described(timed("ours.ingest", logs, store, repeats=1)), "", ""])
     rows.append(
         within("… open, and compare the default metrics by group", timed("ours.compare_store", store), 5, 2, 2000)
     )
@@ -81,6 +84,27 @@ def growth_rows(folder: Path) -> list[list[str]]:
     return rows
 
 
+def memory_rows(folder: Path) -> list[list[str]]:
+    def lines(runs, **fields):
+        rng, talk = random.Random(0), [{"role": "user", "content": "Go."}, {"role": "assistant", "content": "Done."}]
+        made = ({name: inputs.prose(rng, words) for name, words in fields.items()} for _ in range(runs))
+        records = (inputs.outcome(rng, n) | own | {"messages": talk} for n, own in enumerate(made))
+        return inputs.write_lines(folder / "log.jsonl", records)
+
+    cases = {
+        "100,000 → 1 million runs of 20 steps": lambda n: inputs.write_many_runs(folder / "many", 100_000 * n),
+        "500,000 → 5 million runs of 2 steps": lambda n: lines(500_000 * n),
+        "10,000 → 100,000 runs with 25 kB of input and output": lambda n: lines(10_000 * n, input=2_000, output=2_000),
+    }
+    rows = []
+    for name, logs in cases.items():
+        small, large = (timed("ours.ingest", logs(n), folder / "store", "anew", repeats=1) for n in (1, 10))
+        ratios = f"{large.seconds / small.seconds:.1f}×", f"{large.megabytes / small.megabytes:.2f}×"
+        rows.append([name, described(small), described(large), *ratios])
+        shutil.rmtree(folder)
+    return rows
+
+
 def main(folder: Path) -> None:
     chat = inputs.write_lines(folder / "chat.jsonl", inputs.chat_records(30_000))
     files = inputs.write_files(folder / "files", inputs.chat_records(5_000))
@@ -90,6 +114,9 @@ def main(folder: Path) -> None:
     rows += ingest_rows("5,000 files of 50 kB", longer, folder / "of-longer")
     rows += million_rows(folder / "million") + analysis_rows(folder / "analysis") + growth_rows(folder / "growth")
     table("The store and the analyses", ["work", "measured", "target", ""], rows)
+    table(
+        "Ingest of ten times the input", ["one file of", "small", "large", "time", "memory"], memory_rows(folder / "m")
+    )
 
 
 if __name__ == "__main__":

@@ -144,7 +144,7 @@ def _in_own_type(cells: pl.Series, report: Report) -> pl.Series:
     if kind == TIME and isinstance(cells.dtype, pl.Datetime):
         return cells.dt.convert_time_zone("UTC").dt.cast_time_unit("us")
     if kind == FLOAT and isinstance(cells.dtype, pl.Duration):
-        return cells.dt.total_microseconds() / 1e6
+        return (cells.dt.total_microseconds() / 1e6).round(6)
     if kind in (INT, FLOAT) and (cells.dtype.is_integer() or cells.dtype in (BOOL, pl.Null)):
         return cells.cast(kind, strict=False)
     text = _as_text(cells)

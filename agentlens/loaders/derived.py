@@ -34,7 +34,8 @@ def run_totals(steps: pl.DataFrame) -> pl.DataFrame:
         "model": [pl.when(is_turn).then("model").first(ignore_nulls=True)],
         "started_at": [
             started.min(),
-            ((ended.max() - started.min()).dt.total_microseconds() / 1e6).replace(0.0, None).alias("duration"),
+            # Rounded, since the last digit of a quotient depends on the length of the column.
+            ((ended.max() - started.min()).dt.total_microseconds() / 1e6).round(6).replace(0.0, None).alias("duration"),
         ],
         "text": [
             pl.when(is_main & (kind == "user")).then(text).first(ignore_nulls=True).alias("input"),

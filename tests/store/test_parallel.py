@@ -199,3 +199,10 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_local_result(tmp_path, sma
 def test_what_is_no_executor_is_refused(tmp_path):
     with pytest.raises(al.AgentlensError, match="Dask client"):
         al.load(write_lines(tmp_path / "log.jsonl", records(1)), executor="dask")
+
+
+@pytest.mark.parametrize("runs", [1, 3])
+def test_a_duration_does_not_depend_on_the_size_of_the_batch(tmp_path, runs):
+    times = {"user": "2025-01-01T00:00:00Z", "assistant": "2025-01-01T00:01:28.241150Z"}
+    talk = {"messages": [{"role": role, "content": "Hi.", "timestamp": time} for role, time in times.items()]}
+    assert al.load(write_lines(tmp_path / "log.jsonl", [talk] * runs)).runs["duration"].to_list() == [88.24115] * runs
