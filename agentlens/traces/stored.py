@@ -1,6 +1,7 @@
 """Traces in and out of a store, with their default metrics."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -116,16 +117,15 @@ def save(tables: Tables, folder: str | os.PathLike[str]) -> None:
             raise AgentlensError(
                 f"The store {folder} is kept by ingest and may hold runs whose logs are gone. Save to another folder."
             )
-        batches = tables.step_rows.select(*STEPS, *STEPS_INTERNAL).collect_batches(chunk_size=STEPS_PER_FILE)
-        keys = {store.write(batch): batch[KEY].unique() for batch in batches if batch.height}
+        steps, held = [], defaultdict[int, list[str]](list)
+        numbers = tables.run_rows.select(KEY, slice=pl.int_range(pl.len()) // RUNS_PER_FILE)
+        for batch in tables.step_rows.select(*STEPS, *STEPS_INTERNAL).collect_batches(chunk_size=STEPS_PER_FILE):
+            steps.append(store.write(batch))
+            for number in batch.select(KEY).unique().join(numbers, on=KEY)["slice"].unique():
+                held[number].append(steps[-1])
         values_of(tables, kept_metrics())  # Measured once, for every slice.
-        slices = [
-            Written(
-                write_runs(store, own), [name for name in keys if keys[name].is_in(own.run_rows[KEY].implode()).any()]
-            )
-            for own in sliced(tables)
-        ]
-        commit(store, slices, list(keys), [store.write(tables.problems)], tables.notes)
+        slices = [Written(write_runs(store, own), held[number]) for number, own in enumerate(sliced(tables))]
+        commit(store, slices, steps, [store.write(tables.problems)], tables.notes)
 
 
 def sliced(tables: Tables) -> Iterator[Tables]:
