@@ -2,8 +2,8 @@
 
 import json
 import os
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache, partial
 from pathlib import PurePath
 from typing import Any
 
@@ -17,11 +17,13 @@ from agentlens.text.words import listing
 _OWN_LOGS = ["table", "container", "chat", "steps"]  # These record no settings.
 
 
-def name_agents(runs: Shards) -> Shards:
+def name_agents(runs: Shards, absolute: Callable[[str], str]) -> Shards:
     runs = runs.map(lambda rows: rows.with_columns(agent=pl.coalesce("_label", "agent")))
     if not runs.any(pl.col("agent").is_null()):
         return runs
-    return runs.by_kind(["agent", "model", "suite", "_config", "format", "source"], _with_missing_names)
+    return runs.by_kind(
+        ["agent", "model", "suite", "_config", "format", "source"], partial(_with_missing_names, absolute)
+    )
 
 
 def pooling_notes(runs: Shards) -> Iterator[str]:
@@ -37,7 +39,7 @@ def pooling_notes(runs: Shards) -> Iterator[str]:
         )
 
 
-def _with_missing_names(runs: pl.DataFrame) -> pl.DataFrame:
+def _with_missing_names(absolute: Callable[[str], str], runs: pl.DataFrame) -> pl.DataFrame:
     # A run that crashed before its first reply names no model, though the rest of its file does.
     model = pl.col("model")
     sole_model = pl.when(model.drop_nulls().n_unique() == 1).then(model.drop_nulls().first()).over("source")
@@ -45,7 +47,7 @@ def _with_missing_names(runs: pl.DataFrame) -> pl.DataFrame:
     runs = runs.with_columns(agent=pl.coalesce("agent", _model_with_settings(runs)))
     if runs["agent"].null_count() == 0:
         return runs
-    places = _places(runs.select("agent", "source", "task_id").filter(pl.col("agent").is_null()))
+    places = _places(runs.select("agent", "source", "task_id").filter(pl.col("agent").is_null()), absolute)
     return runs.with_columns(agent=pl.coalesce("agent", pl.col("source").replace_strict(places, default=None)))
 
 
@@ -107,7 +109,7 @@ def _differences(configs: dict[str, dict[str, Any]]) -> Iterator[tuple[str, str]
         yield text, detail if len(detail) <= 48 else f"{one_line(detail, 40)} #{number}"
 
 
-def _places(runs: pl.DataFrame) -> dict[str, str]:
+def _places(runs: pl.DataFrame, absolute: Callable[[str], str]) -> dict[str, str]:
     """A file of many runs is an agent, and so is a folder of one-run files. Shared path parts are dropped."""
     firsts = runs.group_by("source").agg(pl.len(), pl.col("task_id").first())
     files, places = firsts.select("source", "len", run_folder()).rows(), {}
@@ -115,7 +117,7 @@ def _places(runs: pl.DataFrame) -> dict[str, str]:
         parent, name = os.path.split(source)
         stem = os.path.splitext(name.removesuffix(".gz").removesuffix(".zst"))[0]
         if folder != source:
-            parts = _parts(os.path.abspath(folder))
+            parts = _parts(absolute(folder))
             places[source] = parts[:-1] if parts[-1] in ("trajs", "trajectories") else parts
         elif size > 1 or len(files) == 1:
             places[source] = (*_parts(parent), stem)

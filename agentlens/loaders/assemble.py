@@ -1,22 +1,23 @@
 """The one pass that sees all runs together: it names agents, drops duplicates, joins verdicts and numbers trials."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 import polars as pl
 
-from agentlens.errors import unknown
+from agentlens.errors import AgentlensError, unknown
 from agentlens.loaders.agents import name_agents, pooling_notes
 from agentlens.loaders.columns import check_mapping
 from agentlens.loaders.duplicates import with_settings_of_twins, without_duplicates, without_parts
 from agentlens.loaders.harness import NOTE
-from agentlens.loaders.outline import COUNT, ORIGIN, TOTAL, filled_in, is_number, outline, with_origins
+from agentlens.loaders.outline import COUNT, TOTAL, filled_in, is_number, outcome_column, outline, with_origins
 from agentlens.loaders.shards import Shards
 from agentlens.loaders.task_list import with_every_task
 from agentlens.loaders.twins import join_twins, with_nameless_marked
 from agentlens.loaders.verdicts import IS_REST, join_verdicts, merge_verdicts
-from agentlens.tables.schema import KEY, TASK, TEXT
+from agentlens.tables.schema import KEY, ORIGIN, TASK, TEXT
 from agentlens.tables.tables import Tables, count_crashes_as_failures, with_unflagged_calls
 
 T = TypeVar("T", bound=Tables)
@@ -31,6 +32,10 @@ class Wishes:
     columns: Mapping[str, str] = field(default_factory=dict)
     outcome: str | None = None
     tasks: list[str] | None = None
+    here: str = field(default_factory=os.getcwd)  # Where relative paths start. A cluster's worker is elsewhere.
+
+    def absolute(self, path: str) -> str:
+        return os.path.normpath(os.path.join(self.here, path))
 
 
 def assemble(parsed: T, wishes: Wishes) -> T:
@@ -47,13 +52,13 @@ def assemble(parsed: T, wishes: Wishes) -> T:
 def settle(parts: Iterable[tuple[pl.DataFrame, pl.DataFrame]], wishes: Wishes) -> tuple[Shards, list[str]]:
     """From parsed runs and their scores, the outlines of the runs that count, in order, and the notes on them."""
     notes: list[str] = []
-    runs = without_parts(Shards.of(_checked_outlines(parts, wishes)))
+    runs = without_parts(Shards.of(_checked_outlines(parts, wishes)), wishes.absolute)
     if has_verdicts := runs.any(pl.col("_verdict_only")):
         runs = merge_verdicts(runs)
-    runs = name_agents(with_settings_of_twins(with_nameless_marked(runs)))
+    runs = name_agents(with_settings_of_twins(with_nameless_marked(runs)), wishes.absolute)
     runs = join_twins(without_duplicates(runs, notes), notes)
     if has_verdicts:
-        runs = join_verdicts(runs, wishes.tasks, notes)
+        runs = join_verdicts(runs, wishes.tasks, wishes.absolute, notes)
     if wishes.outcome is not None:
         runs = _with_outcome(runs, wishes.outcome)
     if wishes.tasks is not None:
@@ -85,8 +90,10 @@ def _checked_outlines(parts: Iterable[tuple[pl.DataFrame, pl.DataFrame]], wishes
 
 def _with_outcome(runs: Shards, name: str) -> Shards:
     """Let the named score, or column, define success."""
-    is_score = name not in runs.columns or runs.any(pl.col(COUNT) > 0)
-    value = pl.when(pl.col(COUNT) > 0).then(pl.col(TOTAL) / pl.col(COUNT)) if is_score else pl.col(name).cast(float)
+    is_score, column = runs.any(pl.col(COUNT) > 0), outcome_column(name)
+    if not is_score and column not in runs.columns:
+        raise AgentlensError(f"The score {name!r} has no value on any run that counts. Name another as outcome=.")
+    value = pl.when(pl.col(COUNT) > 0).then(pl.col(TOTAL) / pl.col(COUNT)) if is_score else pl.col(column).cast(float)
     return runs.map(lambda rows: rows.with_columns(score=value, success=value >= 1 - 1e-6, _outcome=pl.lit(name)))
 
 

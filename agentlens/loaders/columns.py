@@ -11,7 +11,7 @@ from agentlens.errors import AgentlensError, unknown
 from agentlens.loaders import spelling
 from agentlens.loaders.blocks import anywhere
 from agentlens.loaders.plain import ending, is_error
-from agentlens.tables.schema import BOOL, FLOAT, INT, RUNS, RUNS_INTERNAL, STATUSES, TEXT, TIME
+from agentlens.tables.schema import BOOL, FLOAT, INT, ORIGIN, PIECE, RUNS, RUNS_INTERNAL, STATUSES, TEXT, TIME
 
 Report = Callable[[str, int], None]  # Takes the reason and the row's position.
 
@@ -100,7 +100,7 @@ def label_name(name: str) -> str:
     """A label keeps its name unless one of our columns has it, or Polars would read it as a pattern."""
     if name == "*" or (name.startswith("^") and name.endswith("$")):
         return f"log_{name}"
-    return f"log_{name}" if name in RUNS or name in RUNS_INTERNAL or name == "_label" else name
+    return f"log_{name}" if name in RUNS or name in RUNS_INTERNAL or name in ("_label", PIECE, ORIGIN) else name
 
 
 def tidy(frame: pl.DataFrame, columns: Mapping[str, str], report: Report) -> pl.DataFrame:

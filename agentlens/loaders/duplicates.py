@@ -1,6 +1,6 @@
 """Finding the runs that were read twice."""
 
-import os
+from collections.abc import Callable
 from pathlib import PurePath
 
 import polars as pl
@@ -14,7 +14,7 @@ _IS_TIMED = pl.any_horizontal(pl.col("started_at", "duration").is_not_null())
 _HAS_IDENTITY = pl.col("_identity").is_not_null()
 
 
-def without_parts(runs: Shards) -> Shards:
+def without_parts(runs: Shards, absolute: Callable[[str], str]) -> Shards:
     """Drop a sub-agent's file, or a continuation, that another run has taken in."""
     if PARTS not in runs.columns:
         return runs
@@ -23,9 +23,9 @@ def without_parts(runs: Shards) -> Shards:
     # Wholes come before their parts, so of two files that refer to each other one stays.
     wholes = files.drop_nulls(PARTS).sort(pl.col(PARTS).str.count_matches("\n"), descending=True, maintain_order=True)
     for source, parts in wholes.select("source", PARTS).iter_rows():
-        if os.path.abspath(source) not in taken:
-            taken.update(map(os.path.abspath, parts.strip().split("\n")))
-    sources = [source for source in files.filter("is_loose")["source"] if os.path.abspath(source) in taken]
+        if absolute(source) not in taken:
+            taken.update(map(absolute, parts.strip().split("\n")))
+    sources = [source for source in files.filter("is_loose")["source"] if absolute(source) in taken]
     return runs.map(lambda rows: rows.filter(~pl.col("source").is_in(sources)))
 
 

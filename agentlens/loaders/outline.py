@@ -6,21 +6,21 @@ import polars as pl
 
 from agentlens.loaders.frames import filled
 from agentlens.loaders.harness import NOTE, ONLY_SOLVED, PARTS, RESULTS
-from agentlens.tables.schema import INT, KEY, RUNS
+from agentlens.tables.schema import INT, KEY, ORIGIN, RUNS, TEXT
 
 HINTS = ("_label", NOTE, RESULTS, PARTS, ONLY_SOLVED)  # They speak to assembly alone.
-ORIGIN = "_parsed_row"  # A run's place among the parsed. Null for one that assembly adds.
 TWIN = "_twin"  # The `ORIGIN` that fills in what this run leaves unknown.
 LENDERS = "_lenders"  # The `ORIGIN`s whose scores are this run's too.
 HAS_SCORES = "_has_scores"
-TOTAL, COUNT = "_total", "_count"  # Of the values of the score that defines success. Null without that score.
+TOTAL, COUNT = "_total", "_count"  # Of the values of the score that defines success.
+OUTCOME = "outcome"  # The column that defines success, unless it is a short one.
 _REST = "_rest"
 
-_CONTENT = {
+_WHERE = {KEY, "format", "source", "_verdict_only", "_flags_errors", "_records_answers"}  # These differ in a copy.
+_SHORT = _WHERE | {
     *("run_id", "agent", "model", "suite", "task_id", "trial", "success", "score", "status", "started_at"),
     *("duration", "cost", "evaluation", "_identity", "_outcome", "_config", "_steps", *HINTS),
 }
-_NOT_CONTENT = {KEY, "format", "source", "_verdict_only", "_flags_errors", "_records_answers"}
 
 
 def with_origins(runs: pl.DataFrame, start: int) -> pl.DataFrame:
@@ -35,12 +35,17 @@ def outline(runs: pl.DataFrame, scores: pl.DataFrame, outcome: str | None) -> pl
         checksum(runs.drop(ORIGIN, *short)).alias(_REST),
         pl.col(KEY).is_in(scores[KEY].implode()).alias(HAS_SCORES),
     ).with_columns(_records_answers=runs["_records_answers"] | runs["output"].is_not_null())
+    rows = rows.cast({name: TEXT for name in (NOTE, PARTS) if name in short})  # A log may have a label of that name.
     if outcome is None:
         return rows
     value = pl.col("value")
     sums = scores.filter(name=outcome).group_by(KEY).agg(value.sum().alias(TOTAL), value.count().cast(INT).alias(COUNT))
-    rows = rows.with_columns(runs[outcome]) if is_number(runs, outcome) else rows
+    rows = rows.with_columns(runs[outcome].alias(outcome_column(outcome))) if is_number(runs, outcome) else rows
     return rows.join(sums, on=KEY, how="left", maintain_order="left")
+
+
+def outcome_column(name: str) -> str:
+    return name if name in _SHORT else OUTCOME
 
 
 def is_number(runs: pl.DataFrame, name: str) -> bool:
@@ -59,7 +64,7 @@ def checksum(rows: pl.DataFrame) -> pl.Expr:
 
 def content(outlines: pl.DataFrame) -> pl.Expr:
     """Equal for two copies of a run, wherever they were found."""
-    return checksum(outlines.select(name for name in outlines.columns if name in _CONTENT or name == _REST))
+    return checksum(outlines.select(*_short(outlines), _REST).drop(_WHERE))
 
 
 def with_scores_lent(outlines: pl.DataFrame, loans: pl.DataFrame) -> pl.DataFrame:
@@ -79,6 +84,11 @@ def rows_needed(outlines: pl.DataFrame) -> pl.Series:
     """The parsed rows that `filled_in` reads."""
     needed = [outlines[name].explode() if name == LENDERS else outlines[name] for name in _links(outlines)]
     return pl.concat(needed).drop_nulls().unique()
+
+
+def counted_from(outlines: pl.DataFrame, first: int) -> pl.DataFrame:
+    """What `filled_in` reads of the outlines, for parsed rows that are numbered from this one."""
+    return outlines.select(*_short(outlines), pl.col(_links(outlines)) - first)
 
 
 def filled_in(outlines: pl.DataFrame, runs: pl.DataFrame, scores: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -105,7 +115,7 @@ def filled_in(outlines: pl.DataFrame, runs: pl.DataFrame, scores: pl.DataFrame) 
 
 
 def _short(runs: pl.DataFrame) -> list[str]:
-    return [name for name in runs.columns if name in _CONTENT or name in _NOT_CONTENT]
+    return [name for name in runs.columns if name in _SHORT]
 
 
 def _links(outlines: pl.DataFrame) -> list[str]:

@@ -46,6 +46,12 @@ class Shards:
     def map(self, change: Change) -> "Shards":
         return replace(self, frames=_kept(map(change, self)))
 
+    def followed_by(self, more: "Shards") -> "Shards":
+        """These rows and then the others, which may lack columns, numbered anew. What is in memory stays there."""
+        empty = next(iter(self)).clear()
+        frames = chain(self, (pl.concat([empty, rows], how="diagonal") for rows in more))
+        return Shards.of([pl.concat(frames)] if len(self.starts) == 1 else frames)
+
     def gather(self, summarise: Change) -> pl.DataFrame:
         """Something small from each shard, together."""
         return pl.concat(map(summarise, self))

@@ -9,13 +9,13 @@ from agentlens.errors import AgentlensError, MissingPathError
 from agentlens.loaders.columns import ALIASES, snake_case
 from agentlens.loaders.harness import RESULTS
 from agentlens.loaders.log import BAD_RECORD, Log, Options, Unit
-from agentlens.loaders.outline import ORIGIN
 from agentlens.loaders.shards import ROW, Shards
 from agentlens.tables.paths import as_path
 from agentlens.tables.schema import INT, KEY, TEXT
 from agentlens.text.words import count, listing
 
 _ID_FIELDS = ("task_id", *ALIASES["task_id"], "id")
+_BATCH = ["agent", "suite", "_batch"]
 _FENCE = "```"  # Around a list that was copied from a page.
 
 
@@ -53,12 +53,14 @@ def with_every_task(runs: Shards, ids: list[str], notes: list[str]) -> Shards:
     }
     runs = runs.map(lambda rows: rows.with_columns(**marks, _batch=pl.coalesce(results, pl.col("trial").cast(TEXT))))
     runs = runs.by_kind(["agent", "suite", *marks], _with_coverage)
-    completed = runs.grouped(pl.struct("agent", "_batch")).map(lambda rows: _completed(rows, ids, results))
-    if failed := completed.gather(lambda rows: rows.filter(pl.col(ORIGIN).is_null())[["success"]].count()).sum().item():
+    tallies = runs.map(lambda rows: _tallied(rows.filter("_is_covered").with_columns(_runs=pl.lit(1, INT))))
+    added = tallies.grouped(pl.struct(_BATCH)).map(lambda rows: _left_out(_tallied(rows), ids)).ordered()
+    if failed := sum(rows["success"].count() for rows in added):
         notes.append(f"Tasks of tasks= that the logs leave out count as failures: {count(failed, 'run')}.")
-    if unlisted := listing(runs.distinct(task.filter(pl.col("_is_covered") & ~is_listed))["task_id"].sort()):
+    if unlisted := listing(tallies.distinct(task.filter(~is_listed))["task_id"].sort()):
         notes.append(f"Tasks that are not in tasks= are counted too: {unlisted}.")
-    return Shards.of(completed.ordered())
+    every = runs.followed_by(added)
+    return _by_evaluation(every) if RESULTS in every.columns else every
 
 
 def _with_coverage(runs: pl.DataFrame) -> pl.DataFrame:
@@ -70,24 +72,31 @@ def _with_coverage(runs: pl.DataFrame) -> pl.DataFrame:
     return runs.with_columns(_has_outcomes=(pl.col("_has_outcomes") & is_covered).any().over("agent", "suite"))
 
 
-def _completed(runs: pl.DataFrame, ids: list[str], results: pl.Expr) -> pl.DataFrame:
-    tasks, evaluation = pl.col("task_id").drop_nulls(), [name for name in (RESULTS, "evaluation") if name in runs]
-    batches = (
-        runs.filter("_is_covered")
-        .group_by("agent", "suite", "_batch", maintain_order=True)
-        .agg(
-            pl.col("model", "format", "source", "trial", *evaluation).first(),
-            pl.col(ROW).last(),
-            task_id=pl.lit(pl.Series([ids])).first().list.set_difference(tasks.implode()),
-            copy=tasks.unique_counts().median().fill_null(1).cast(INT),
-            success=pl.when(pl.col("_has_outcomes").first()).then(False),
-        )
+def _tallied(runs: pl.DataFrame) -> pl.DataFrame:
+    """For each task of a batch, what its first run says of the batch, and how many runs it has."""
+    said = [ROW, "model", "format", "source", "trial", RESULTS, "evaluation", "_has_outcomes"]
+    firsts = pl.col(name for name in said if name in runs.columns).first()
+    return runs.group_by(*_BATCH, "task_id", maintain_order=True).agg(firsts, pl.col("_runs").sum())
+
+
+def _left_out(tallies: pl.DataFrame, ids: list[str]) -> pl.DataFrame:
+    """Each task that a batch lacks, as often as it has a typical task."""
+    task = pl.col("task_id")
+    batches = tallies.group_by(_BATCH, maintain_order=True).agg(
+        pl.exclude("task_id", "_runs").first(),
+        task_id=pl.lit(pl.Series([ids])).first().list.set_difference(task.drop_nulls().implode()),
+        copy=pl.col("_runs").filter(task.is_not_null()).median().fill_null(1).cast(INT),
     )
     added = batches.explode("task_id").drop_nulls("task_id").with_columns(copy=pl.int_ranges("copy")).explode("copy")
-    added = added.with_columns((pl.struct(pl.exclude(ROW)).hash() // 4).cast(INT).alias(KEY)).drop("copy")
-    # Trials are numbered in the order of the rows, so an evaluation's runs stay together.
-    place = pl.when(results.is_null()).then(ROW).otherwise(pl.col(ROW).first().over("agent", "_batch")).alias(ROW)
-    return pl.concat([runs, added], how="diagonal").with_columns(place).sort(ROW, maintain_order=True)
+    key = (pl.struct(pl.exclude(ROW)).hash() // 4).cast(INT).alias(KEY)
+    return added.with_columns(key, success=pl.when("_has_outcomes").then(False)).drop("copy")
+
+
+def _by_evaluation(runs: Shards) -> Shards:
+    """Trials are numbered in the order of the rows, so each added run joins the others of its evaluation."""
+    runs = runs.with_figure("_first", pl.struct("agent", RESULTS), pl.col(ROW).first(), pl.Expr.first)
+    place = pl.when(pl.col(RESULTS).is_null()).then(ROW).otherwise("_first").alias(ROW)
+    return Shards.of(runs.map(lambda rows: rows.with_columns(place).sort(ROW, maintain_order=True)).ordered())
 
 
 def _read(log: Log) -> Any:

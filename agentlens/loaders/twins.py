@@ -4,9 +4,9 @@ from pathlib import PurePath
 
 import polars as pl
 
-from agentlens.loaders.outline import ORIGIN, TWIN, with_scores_lent
+from agentlens.loaders.outline import TWIN, with_scores_lent
 from agentlens.loaders.shards import Shards
-from agentlens.tables.schema import KEY
+from agentlens.tables.schema import KEY, ORIGIN
 from agentlens.text.words import count, listing
 
 _RESULTS = r"(?i)(?:result|score|summary|eval|grade|verdict|outcome|metric)[^/\\]*$"

@@ -1,7 +1,7 @@
 """Joining a results file to its trajectories by task."""
 
-import os
 from collections import defaultdict
+from collections.abc import Callable
 from itertools import takewhile
 from operator import eq
 from pathlib import PurePath
@@ -42,10 +42,10 @@ def merge_verdicts(runs: Shards) -> Shards:
     return runs.map(_with_hints).grouped(RESULTS).map(_merged).ordered()
 
 
-def join_verdicts(runs: Shards, tasks: list[str] | None, notes: list[str]) -> Shards:
+def join_verdicts(runs: Shards, tasks: list[str] | None, absolute: Callable[[str], str], notes: list[str]) -> Shards:
     """Move verdicts to their trajectories. Those with no trajectories at all stay as runs."""
     if runs.any(_IS_LOG):
-        runs = _paired(runs.map(_with_folders).grouped("task_id"), tasks or [], notes).ordered()
+        runs = _paired(runs.map(_with_folders).grouped("task_id"), tasks or [], absolute, notes).ordered()
     if tasks is not None:
         return runs.map(lambda rows: rows.with_columns(pl.when(~IS_REST).then(NOTE).alias(NOTE)))
     if not runs.any(pl.col(ONLY_SOLVED)):
@@ -80,7 +80,7 @@ def _with_folders(runs: pl.DataFrame) -> pl.DataFrame:
     return runs.join(folders, on=KEY, how="left", maintain_order="left")
 
 
-def _paired(by_task: Shards, tasks: list[str], notes: list[str]) -> Shards:
+def _paired(by_task: Shards, tasks: list[str], absolute: Callable[[str], str], notes: list[str]) -> Shards:
     # Tasks that are in the same batches count as one, since only whether batches overlap matters.
     company = pl.struct(*_EVALUATION, "_folder").hash().unique().sum().over("task_id")
     kinds = by_task.firsts(
@@ -89,7 +89,7 @@ def _paired(by_task: Shards, tasks: list[str], notes: list[str]) -> Shards:
             ROW, *_EVALUATION, "_folder", "model", "source", task_id=pl.when(_HAS_TASK).then(company)
         ),
     )
-    pairs, doubts = _pairs(_batches(kinds, RESULTS), _batches(kinds, "_folder"))
+    pairs, doubts = _pairs(_batches(kinds, RESULTS, absolute), _batches(kinds, "_folder", absolute))
     notes += doubts
     if not pairs:
         return by_task
@@ -98,13 +98,13 @@ def _paired(by_task: Shards, tasks: list[str], notes: list[str]) -> Shards:
     return _without_spare(by_task.map(lambda rows: _joined(rows, links, suites)), tasks, notes)
 
 
-def _batches(runs: pl.DataFrame, place: str) -> list[_Batch]:
+def _batches(runs: pl.DataFrame, place: str, absolute: Callable[[str], str]) -> list[_Batch]:
     model = pl.col("model").str.split("/").list.last()
     groups = runs.drop_nulls(place).group_by("_label", place, maintain_order=True)
     rows = groups.agg(model.drop_nulls().unique(), pl.col("task_id").drop_nulls(), pl.col("source").first())
     batches = []
     for label, where, models, tasks, source in rows.iter_rows():
-        path, file = (PurePath(os.path.abspath(name)) for name in (where, source))
+        path, file = (PurePath(absolute(name)) for name in (where, source))
         batches.append(_Batch(label, where, path.parts, path in file.parents, frozenset(models), frozenset(tasks)))
     return batches
 

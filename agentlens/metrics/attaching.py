@@ -1,6 +1,6 @@
 """Giving each run its golden case."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -12,7 +12,7 @@ from agentlens.loaders.columns import label_name
 from agentlens.loaders.frames import frame_of
 from agentlens.metrics.facts import numbered
 from agentlens.tables.cases import Case
-from agentlens.tables.schema import INT, TEXT
+from agentlens.tables.schema import BOOL, INT, TEXT
 from agentlens.tables.tables import Tables
 from agentlens.text.words import count, listing
 
@@ -20,6 +20,8 @@ T = TypeVar("T", bound=Tables)
 
 NO_CASE, NO_RUN, DRAFTS = "Runs without a case", "Cases without a run", "Draft cases"
 TRIALS_OF = ["agent", "suite", "task_id"]
+_MATCH = {**dict.fromkeys(TRIALS_OF, TEXT), "case": INT, "by_id": BOOL}
+NO_MATCHES = pl.DataFrame(schema=_MATCH | {"name": pl.List(TEXT), "runs": INT})
 _NAMED = 3
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 
@@ -28,14 +30,14 @@ def attach(tables: T, cases: list[Case]) -> tuple[T, pl.Series]:
     """The tables with these cases and their labels, and which runs got one."""
     tables, has_case, matches = matched(tables, cases)
     earlier = (note for note in tables.notes if not note.startswith((NO_CASE, NO_RUN, DRAFTS)))
-    runs = with_trials(tables.run_rows, matches.clear())
+    runs = with_trials(tables.run_rows, NO_MATCHES)
     return replace(tables, run_rows=runs, notes=(*earlier, *match_notes(matches, cases))), has_case
 
 
 def matched(tables: T, cases: list[Case]) -> tuple[T, pl.Series, pl.DataFrame]:
     """The part of `attach` that needs no other runs. A run that gets its task from its case has no trial yet.
 
-    The last value counts the runs of each agent and case. Those of several calls can be concatenated.
+    The last value counts the runs of each agent and case. Those of several calls can be `summed`.
     """
     runs = tables.run_rows
     found, by_id = _case_numbers(runs, cases)
@@ -43,21 +45,39 @@ def matched(tables: T, cases: list[Case]) -> tuple[T, pl.Series, pl.DataFrame]:
     task_ids = pl.Series([case.task_id for case in cases], dtype=TEXT)
     attached = runs.with_columns(
         *_label_columns(runs, cases, found),
-        _case=_case_texts(runs["_case"], found, cases),
+        _case=_replaced_cases(runs["_case"], found, cases),
         task_id=pl.coalesce("task_id", task_ids.gather(found)),
         trial=pl.when(pl.col("task_id").is_not_null() | ~pl.lit(has_case)).then("trial"),
     )
     task = pl.when(pl.col("task_id").is_in(task_ids.implode())).then("task_id")
     rows = attached.select("agent", "suite", task, case=found, by_id=by_id, name=pl.coalesce("task_id", "run_id"))
-    names = pl.col("name").filter(pl.col("case").is_null()).unique().sort().head(_NAMED + 1)
-    matches = rows.group_by(*TRIALS_OF, "case", "by_id").agg(names, runs=pl.len().cast(INT))
+    matches = rows.group_by(*_MATCH).agg(
+        _some(pl.col("name").filter(pl.col("case").is_null())), runs=pl.len().cast(INT)
+    )
     return replace(tables, run_rows=attached), has_case, matches
+
+
+def summed(matches: pl.DataFrame) -> pl.DataFrame:
+    return matches.group_by(*_MATCH).agg(_some(pl.col("name").explode()), pl.col("runs").sum())
+
+
+def _some(names: pl.Expr) -> pl.Expr:
+    return names.drop_nulls().unique().sort().head(_NAMED + 1)
+
+
+def case_texts(cases: Iterable[Case]) -> pl.Series:
+    return pl.Series([_encode(case).decode() for case in cases], dtype=TEXT)
+
+
+def cases_in(texts: Iterable[str]) -> list[Case]:
+    return [msgspec.json.decode(text, type=Case) for text in texts]
 
 
 def with_trials(runs: pl.DataFrame, earlier: pl.DataFrame) -> pl.DataFrame:
     """Number the runs that have no trial. `earlier` counts the runs of each task that came before these."""
     if not runs["trial"].null_count():
         return runs
+    earlier = earlier.group_by(TRIALS_OF).agg(pl.col("runs").sum())
     before = runs.select(TRIALS_OF).join(earlier, on=TRIALS_OF, how="left", nulls_equal=True, maintain_order="left")
     trial = pl.int_range(pl.len(), dtype=INT).over(TRIALS_OF) + before["runs"].fill_null(0)
     return runs.with_columns(pl.col("trial").fill_null(trial))
@@ -87,7 +107,7 @@ def with_own_labels(tables: T, every_case: pl.Series) -> T:
     """The tables with the labels of the cases that their log held. Each label of `every_case` becomes a column."""
     texts, places = numbered(pl.concat([every_case, tables.run_rows["_case"]]))
     found = places.slice(len(every_case))
-    cases = [msgspec.json.decode(text, type=Case) for text in texts]
+    cases = cases_in(texts)
     return replace(tables, run_rows=tables.run_rows.with_columns(_label_columns(tables.run_rows, cases, found)))
 
 
@@ -125,11 +145,12 @@ def _check_one_suite(runs: pl.DataFrame) -> None:
         raise AgentlensError(f"Case {task_id!r} could be a task of {listing(names)}. Give the case a suite.")
 
 
-def _case_texts(old: pl.Series, found: pl.Series, cases: list[Case]) -> pl.Series:
+def _replaced_cases(old: pl.Series, found: pl.Series, cases: list[Case]) -> pl.Series:
     pairs = pl.DataFrame({"old": old, "case": found})
     distinct = pairs.drop_nulls("case").unique()
-    texts = [_encode(_with_logged_reference(cases[number], text)).decode() for text, number in distinct.iter_rows()]
-    new = distinct.with_columns(new=pl.Series(texts, dtype=TEXT))
+    new = distinct.with_columns(
+        new=case_texts(_with_logged_reference(cases[number], text) for text, number in distinct.iter_rows())
+    )
     return pairs.join(new, on=["old", "case"], how="left", nulls_equal=True, maintain_order="left")["new"].fill_null(
         old
     )

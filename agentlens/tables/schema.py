@@ -4,6 +4,7 @@ import polars as pl
 
 KEY = "_run"  # Joins the tables. It is known while parsing, before `run_id` can be made unique.
 PIECE = "_piece"  # Until runs are assembled: the file, or range of one, that a run or problem came from.
+ORIGIN = "_parsed_row"  # While runs are assembled: a run's place among the parsed. Null for one that is added.
 TASK = ("suite", "task_id")
 STATUSES = ("completed", "agent_error", "limit", "infra_error")
 KINDS = ("system", "user", "model", "tool", "error")

@@ -30,11 +30,7 @@ from agentlens.version import __version__
 
 TABLES = ("runs", "steps", "scores", "problems")
 INTERNAL, LOCK, DRAFT = "_internal", ".agentlens-lock", ".agentlens-draft"
-_DAY = 24 * 3600
-# How long replaced files stay for open traces. Steps are read by each query, and the other tables once.
-KEEP = dict.fromkeys(("runs", "scores", "problems", "measured"), _DAY) | dict.fromkeys(
-    ("steps", "parsed_steps"), 7 * _DAY
-)
+KEEP_STEPS, KEEP_SEVERAL, KEEP_ONE = 7 * 24 * 3600, 24 * 3600, 600
 _FILES_AT_ONCE = 8
 _LITTER = (".DS_Store", "desktop.ini", "Thumbs.db", "lost+found", ".gitkeep")  # With these, a folder is still empty.
 _SCAN = "agentlens store"
@@ -131,7 +127,7 @@ class Store:
         if read_manifest(self.folder).generation != before.generation:  # Object storage has no locks.
             raise AgentlensError(f"Another writer changed the store {self.folder} meanwhile. Run this again.")
         used, files = _used(change), (before.internal | before.tables).items()
-        replaced = {name: now + KEEP.get(table, 0) for table, names in files for name in names if name not in used}
+        replaced = {name: now + _grace(table, names) for table, names in files for name in names if name not in used}
         retired = {name: until for name, until in before.retired.items() if until > now} | replaced
         after = msgspec.structs.replace(change, release=__version__, generation=before.generation + 1, retired=retired)
         _publish(self.folder, after)
@@ -214,6 +210,15 @@ def _refuse_others(folder: Path) -> None:
 
 def _used(manifest: Manifest) -> set[str]:
     return set(chain(*manifest.tables.values(), *manifest.internal.values()))
+
+
+def _grace(table: str, names: Sequence[str]) -> float:
+    """How long a replaced file stays for the sake of open traces."""
+    if table.endswith("steps"):  # Each query reads them.
+        return KEEP_STEPS
+    if table in (*TABLES, "measured"):  # One file is read on opening, and several may wait for their first use.
+        return KEEP_SEVERAL if len(names) > 1 else KEEP_ONE
+    return 0
 
 
 def checksum_of(name: str) -> str:

@@ -1,6 +1,6 @@
 """Runs as they were parsed, kept in a store a part at a time. Its tables are made from these."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import groupby
@@ -10,11 +10,13 @@ import msgspec
 import polars as pl
 from msgspec import Struct
 
+from agentlens.errors import AgentlensError
 from agentlens.loaders.batch import BATCH_BYTES
 from agentlens.loaders.blocks import packed, size_of
 from agentlens.loaders.builder import Part
 from agentlens.tables.schema import INT, KEY, PIECE, RUNS, RUNS_INTERNAL, TEXT
 from agentlens.tables.store import TABLES, Store
+from agentlens.text.words import listing
 from agentlens.traces.workers import run_jobs
 
 SMALL_BYTES = 2**20
@@ -46,11 +48,20 @@ class _Stretch(NamedTuple):
 def combined(parts: Sequence[Part]) -> Part:
     nothing = Part.of(Part.of().runs.with_columns(pl.lit(None, TEXT).alias("_label"), pl.lit(None, INT).alias(PIECE)))
     return Part(
-        pl.concat([nothing.runs, *(part.runs for part in parts)], how="diagonal_relaxed", rechunk=True),
+        _with_common_types([nothing.runs, *(part.runs for part in parts)]),
         pl.concat([nothing.steps, *(part.steps for part in parts)]),
         pl.concat([nothing.scores, *(part.scores for part in parts)], rechunk=True),
         pl.concat([nothing.problems, *(part.problems for part in parts)], how="diagonal"),
     )
+
+
+def _with_common_types(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    try:
+        return pl.concat(frames, how="diagonal_relaxed", rechunk=True)
+    except pl.exceptions.SchemaError as error:
+        kinds = {(name, kind) for frame in frames for name, kind in frame.schema.items() if kind != pl.Null}
+        names = listing(sorted(name for name, count in Counter(name for name, _ in kinds).items() if count > 1))
+        raise AgentlensError(f"The logs disagree on the type of {names}: {error}. Save them with one type.") from error
 
 
 def weight(part: Part) -> int:

@@ -134,7 +134,7 @@ def test_a_reader_keeps_the_state_that_it_opened(logs, store):
 
 
 def test_replaced_and_small_files_do_not_pile_up(logs, store, monkeypatch):
-    monkeypatch.setattr(store_module, "KEEP", {})
+    monkeypatch.setattr(store_module, "_grace", lambda *_: 0)
     monkeypatch.setattr(parts, "_MOST_SMALL", 2)
     for number in range(5):
         write_lines(logs / f"c{number}.jsonl", records(1, f"c{number}"))

@@ -6,6 +6,7 @@ import shutil
 import tempfile
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import chdir
 
 import polars as pl
 import pytest
@@ -18,7 +19,7 @@ from agentlens.cli import main
 from agentlens.loaders import batch, shards, shelf
 from agentlens.loaders.shards import Shards
 from agentlens.tables.store import Store
-from agentlens.traces import parts, reading, slices, stored
+from agentlens.traces import parts, plan, reading, slices, stored
 from tests.builders import chat, write_lines
 from tests.formats.benchmarks import report, summary, write
 from tests.store.logs import assert_same, outside_count, records
@@ -33,7 +34,7 @@ def shrink(monkeypatch):
     monkeypatch.setattr(parts, "BATCH_BYTES", 5_000)
     monkeypatch.setattr(shards, "SHARD_ROWS", 4)
     monkeypatch.setattr(shelf, "HELD_BYTES", 5_000)
-    monkeypatch.setattr(slices, "SLICE_BYTES", 5_000)
+    monkeypatch.setattr(plan, "SLICE_BYTES", 5_000)
 
 
 def ingested(logs, store, **options):
@@ -164,17 +165,63 @@ def test_a_log_of_several_parts_is_known_when_it_moves(logs, store, monkeypatch)
 
 def test_slices_that_did_not_change_are_not_made_again(logs, store, monkeypatch):
     shrink(monkeypatch)
-    write_lines(logs / "a.jsonl", records(12))
+    write_lines(logs / "a.jsonl", records(2))
+    write_lines(logs / "b.jsonl", records(40, "b"))
     al.load(logs, store=store)
     before, made, write_runs = set(store.glob("runs/*")), [], slices.write_runs
     monkeypatch.setattr(slices, "write_runs", lambda *given: made.append(len(given[1])) or write_runs(*given))
-    write_lines(logs / "b.jsonl", records(1, "b"))
+    write_lines(logs / "a.jsonl", records(3))
     al.load(logs, store=store)
-    assert made == [1]
-    assert before < set(store.glob("runs/*"))
-    min(before).unlink()
+    assert 0 < sum(made) < 43
+    min(before.intersection(store.glob("runs/*"))).unlink()
+    write_lines(logs / "c.jsonl", records(1, "c"))
+    ingested(logs, store)
     write_lines(logs / "c.jsonl", [record | {"team": "x"} for record in records(1, "c")])
     ingested(logs, store)
+
+
+def test_added_failures_take_no_logged_run_s_trial(logs, store):
+    numbered = [chat(agent="a", task_id=task, trial=0, success=True) for task in "acdefg"]
+    write_lines(logs / "log.jsonl", [*numbered, chat(agent="a", task_id="b", success=True)])
+    runs = ingested(logs, store, tasks=["a", "b"]).runs
+    assert runs.filter(task_id="b")["run_id", "success"].rows() == [("a/b/0", True), ("a/b/1", False)]
+
+
+def test_relative_paths_start_where_the_client_is(logs, store, tmp_path, monkeypatch):
+    class Elsewhere(ThreadPoolExecutor):
+        def submit(self, work, job):
+            def moved():
+                with chdir(tmp_path):
+                    return work(job)
+
+            return super().submit(moved)
+
+    write_lines(logs / "t.jsonl", [chat(task_id="t")])
+    monkeypatch.chdir(logs)
+    with Elsewhere(1) as executor:
+        assert al.load(".", store=store, executor=executor).agents == ["logs"]
+
+
+def test_an_outcome_that_only_a_duplicate_has_is_refused(logs):
+    write_lines(logs / "log.jsonl", [chat(task_id="t", trial=0), chat(task_id="t", trial=0, scores={"style": 1})])
+    with pytest.raises(al.AgentlensError, match="no value on any run that counts"):
+        al.load(logs, outcome="style")
+
+
+@pytest.mark.parametrize("name", ["lender", "_count", "_row_number", "_twin"])
+def test_a_label_of_any_name_can_be_the_outcome(logs, store, name):
+    write_lines(logs / "log.jsonl", [chat(("ls", {}, "ok"), agent="a", task_id=f"t{n}", _note=7) for n in range(6)])
+    write_lines(logs / "results.jsonl", [{"task_id": f"t{n}", "cost": 1, name: n % 2} for n in range(6)])
+    ingested(logs, store, outcome=name)
+    assert al.load(store).runs["success"].to_list() == [False, True] * 3
+
+
+def test_a_label_that_is_a_number_and_a_list(logs):
+    logs.mkdir()
+    for name, value in (("a", 1), ("b", [1])):
+        pl.DataFrame({"task_id": [name], "success": [True], "level": [value]}).write_parquet(logs / f"{name}.parquet")
+    with pytest.raises(al.AgentlensError, match="disagree on the type of level"):
+        al.load(logs)
 
 
 def test_runs_are_read_on_first_use_and_as_they_were(logs, store, monkeypatch, capsys):
@@ -207,7 +254,7 @@ class Counting(ThreadPoolExecutor):
         return super().submit(counted)
 
 
-@pytest.mark.parametrize("cases", [None, [{"task_id": "t0", "answer": "a"}]])
+@pytest.mark.parametrize("cases", [None, [{"task_id": f"t{n}", "answer": "a"} for n in range(400)]])
 def test_no_rows_pass_through_the_client(logs, store, cases):
     text = "words " * 2_000
     rows = [chat(prompt=f"{n} {text}", answer=text, task_id=f"t{n}", comment=text) for n in range(400)]
