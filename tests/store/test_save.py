@@ -15,8 +15,6 @@ from agentlens.traces import stored
 from tests.builders import outcomes, write_lines
 from tests.store.logs import assert_same, outside_count, records
 
-FORMAT_1 = Path(__file__).with_name("format-1")
-
 
 @pytest.fixture
 def traces(tmp_path):
@@ -132,16 +130,20 @@ def test_saving_and_ingesting_do_not_overwrite_each_other(traces, tmp_path):
         traces.save(tmp_path / "ingested")
 
 
-def test_format_1_opens_and_takes_more_runs(tmp_path):
-    """The fixture is an ingest of the simulated `records(6)`. It is never written again."""
-    traces = al.load(FORMAT_1)
+@pytest.mark.filterwarnings("ignore::agentlens.errors.AgentlensWarning")
+@pytest.mark.parametrize(("name", "problems"), [("format-1", 0), ("format-2", 1)])
+def test_each_format_opens_and_takes_more_runs(tmp_path, name, problems):
+    """Each fixture is an ingest of the simulated `records(6)`, the second with a bad line. None is written again."""
+    traces = al.load(fixture := Path(__file__).with_name(name))
     assert traces.runs["success"].to_list() == [True, False] * 3
     assert traces.steps["kind"].to_list() == ["user", "model", "tool", "model"] * 6
     assert traces.scores["value"].to_list() == [0, 0.1, 0.2, 0.3, 0.4, 0.5]
     assert al.measure(traces)["tool_error_rate"].to_list() == [1, 0, 0, 1, 0, 0]
-    shutil.copytree(FORMAT_1, tmp_path / "s")
+    shutil.copytree(fixture, tmp_path / "s")
     more = al.load(write_lines(tmp_path / "new.jsonl", records(2, start=6)), store=tmp_path / "s")
-    assert more.steps.height == 32
+    assert (more.steps.height, more.scores.height, more.problems.height) == (32, 8, problems)
+    assert more.runs.head(6).equals(traces.runs)
+    assert outside_count(tmp_path / "s", "steps") == 32
 
 
 def test_a_store_without_its_manifest_is_not_read_as_logs(tmp_path):
