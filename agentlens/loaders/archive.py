@@ -71,8 +71,10 @@ class Archive:
         return packed
 
     def _directory(self) -> Iterator[Member]:
-        file, (size, offset) = self._file, self._directory_place()
-        file.seek(offset)
+        file, (end, size, offset) = self._file, self._directory_place()
+        if (ahead := end - size - offset) < 0:  # Offsets do not count the bytes that stand before the archive.
+            raise zipfile.BadZipFile("the archive's directory is out of place")
+        file.seek(end - size)
         while size > 0:
             signature, method, packed, unpacked, name, extra, comment, offset = _ENTRY.unpack(file.read(_ENTRY.size))
             if signature != b"PK\x01\x02":
@@ -80,17 +82,18 @@ class Archive:
             rest, numbers = file.read(name + extra + comment), [unpacked, packed, offset]
             if _IN_EXTRA in numbers:
                 numbers = _widened(numbers, rest[name : name + extra])
-            yield Member(rest[:name].decode(errors="replace"), method, *numbers)
+            yield Member(_name(rest[:name]), method, numbers[0], numbers[1], numbers[2] + ahead)
             size -= _ENTRY.size + len(rest)
 
-    def _directory_place(self) -> tuple[int, int]:
-        self._file.seek(max(0, self._file.seek(0, io.SEEK_END) - _LONGEST_COMMENT - _END.size - _END_64.size))
+    def _directory_place(self) -> tuple[int, ...]:
+        """Where the directory ends, and its stated size and offset."""
+        start = self._file.seek(max(0, self._file.seek(0, io.SEEK_END) - _LONGEST_COMMENT - _END.size - _END_64.size))
         tail = self._file.read()
         if (at := tail.rfind(b"PK\x05\x06")) < 0:
             raise zipfile.BadZipFile("the archive has no directory")
         if tail[:at][-_END_64.size :].startswith(b"PK\x06\x06"):
-            return _END_64.unpack_from(tail, at - _END_64.size)
-        return _END.unpack_from(tail, at)
+            return start + at - _END_64.size, *_END_64.unpack_from(tail, at - _END_64.size)
+        return start + at, *_END.unpack_from(tail, at)
 
     def _whole_members(self) -> Iterator[Member]:
         """The directory comes last and is lost first, but each member starts with a header of its own."""
@@ -104,8 +107,13 @@ class Archive:
                 size, packed = struct.unpack_from("<4xQQ", extra)
             if signature != b"PK\x03\x04" or flags & _SIZES_FOLLOW or file.tell() + packed > length:
                 return
-            member, offset = Member(name.decode(errors="replace"), method, size, packed, offset), file.tell() + packed
+            member, offset = Member(_name(name), method, size, packed, offset), file.tell() + packed
             yield member
+
+
+def _name(encoded: bytes) -> str:
+    """Names in another encoding than UTF-8 must stay distinct."""
+    return encoded.decode(errors="backslashreplace")
 
 
 def _by_name(members: Iterator[Member]) -> Shelf[Member]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from agentlens.errors import AgentlensError, MissingPathError
-from agentlens.loaders.blocks import CELL_BYTES, ROWS_AT_ONCE, Blocks, arrow_frames
+from agentlens.loaders.blocks import CELL_BYTES, ROWS_AT_ONCE, Blocks, arrow_frames, joined, size_of
 from agentlens.loaders.blocks import LINE as LINE
 from agentlens.loaders.columns import is_ours
 from agentlens.loaders.delimited import FIRST_ROWS, text_rows
@@ -60,6 +60,8 @@ def _parquet(log: "Log") -> Blocks:
         schema, height = whole.collect_schema(), whole.select(pl.len()).collect().item()
         if fits(path.stat().st_size * _EXPANSION + height * len(schema) * CELL_BYTES):
             return Blocks.of([whole.collect()])
+        if "Int128" in str(schema):  # PyArrow cannot open such a file. Polars wrote it, in groups of modest size.
+            return Blocks.of(map(pl.concat, joined(whole.collect_batches(chunk_size=ROWS_AT_ONCE), size_of)))
         return Blocks.of(block.cast(schema) for block in _parquet_blocks(path))
 
 

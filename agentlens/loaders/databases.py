@@ -33,7 +33,7 @@ def _sqlite(log: Log) -> Iterator[tuple[str, Blocks]]:
         database.row_factory = sqlite3.Row
         try:
             for (name,) in database.execute(listing).fetchall():
-                yield name, Blocks.of(_frames(database.execute(f"select * from {_quoted(name)}")))
+                yield name, _alike(Blocks.of(_frames(database.execute(f"select * from {_quoted(name)}"))))
         except sqlite3.Error as error:
             raise ValueError(f"the database cannot be read: {error}") from error
 
@@ -41,6 +41,13 @@ def _sqlite(log: Log) -> Iterator[tuple[str, Blocks]]:
 def _frames(cursor: Any) -> Iterator[pl.DataFrame]:
     batches = iter(lambda: list(map(dict, cursor.fetchmany(ROWS_AT_ONCE))), [])
     return (frame_of(list(chain(*block))) for block in joined(batches, lambda rows: len(encode(rows))))
+
+
+def _alike(blocks: Blocks) -> Blocks:
+    """SQLite gives types to cells and not to columns, so a block's may not be those of the whole table."""
+    empty = [block.clear() for block in blocks]
+    schema = pl.concat(empty, how="vertical_relaxed").schema
+    return blocks if all(block.schema == schema for block in empty) else Blocks.of(b.cast(schema) for b in blocks)
 
 
 def _duckdb(log: Log) -> Iterator[tuple[str, Blocks]]:

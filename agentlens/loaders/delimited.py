@@ -24,7 +24,7 @@ _LONGEST_CELL = 2**26  # Of one with line breaks. Past this, its opening quote i
 
 def text_rows(log: "Log") -> Iterator[pl.DataFrame]:
     """Cells stay text, so that `007` is not `7`. Columns are numbered, and `_line` counts the rows."""
-    ends_lines_in_returns = b"\n" not in log.head
+    ends_lines_in_returns = "\n" not in log.head.decode(log.options.encoding, errors="replace")
     try:
         with io.TextIOWrapper(
             log.open(), log.options.encoding, newline=None if ends_lines_in_returns else "\n"

@@ -28,13 +28,14 @@ def buffered(path: Path, size: int) -> IO[bytes]:
 
 class _Recoded(io.RawIOBase):
     def __init__(self, text: IO[str]) -> None:
-        self._text = text
+        self._text, self._rest = text, b""
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        data = self._text.read(len(buffer) // 4).encode()  # A character takes up to four bytes.
+        ready, room = self._rest or self._text.read(HEAD_BYTES).encode(), len(buffer)
+        data, self._rest = ready[:room], ready[room:]
         buffer[: len(data)] = data
         return len(data)
 

@@ -137,6 +137,14 @@ def test_old_langsmith_runs_find_their_root_and_feedback_on_the_disk(tmp_path):
     assert traces.runs.select("success", "input_tokens").rows() == [(False, 1000), (True, 1000)]
 
 
+def test_langsmith_feedback_on_the_disk_is_not_joined_by_its_own_average(tmp_path):
+    root, *rest = tracers.langsmith(trips(1))
+    root["feedback_stats"] = {"correct": {"avg": 0.5}, "style": {"avg": 0.25}}
+    votes = [{"id": f"v{n}", "key": "correct", "run_id": "t0-1", "score": n, "feedback_source": {}} for n in range(2)]
+    scores = assert_same_when_large(write_lines(tmp_path / "runs.jsonl", [root, *rest, *votes])).scores
+    assert sorted(scores.select("name", "value").rows()) == [("correct", 0), ("correct", 1), ("style", 0.25)]
+
+
 def test_a_trace_across_files_is_found_on_the_disk(tmp_path):
     spans = tracers.flat(trips(3))
     for number, (start, end) in enumerate([(0, 5), (5, 16), (16, 22), (22, 33)]):
@@ -172,16 +180,26 @@ def test_an_archives_samples_come_in_the_order_of_their_last_copies(tmp_path):
     assert runs.select("task_id", "success").rows() == [("0", True), ("2", True), ("3", True), ("1", False)]
 
 
-def test_an_archive_with_wide_numbers_and_a_comment(monkeypatch):
-    monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 50)
+@pytest.mark.parametrize("ahead", [b"", b"#!/bin/sh\n"])
+@pytest.mark.parametrize("wide_from", [50, zipfile.ZIP64_LIMIT])
+def test_an_archive_with_wide_numbers_a_comment_and_bytes_ahead(monkeypatch, wide_from, ahead):
+    monkeypatch.setattr(zipfile, "ZIP64_LIMIT", wide_from)
     members, file = {f"é{n}": b"x" * 30 * n for n in range(4)}, io.BytesIO()
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as written:
         written.comment = b"by hand"
         for name, data in members.items():
             written.writestr(name, data)
-    archive = Archive(file)
+    archive = Archive(io.BytesIO(ahead + file.getvalue()))
     assert archive.is_whole
     assert {name: archive.read(name) for name in members} == members
+
+
+@pytest.mark.parametrize("end", [None, -30])
+def test_an_archives_names_in_an_old_encoding_stay_distinct(tmp_path, end):
+    log = write_eval(tmp_path / "log.eval", sample("one"), sample("two"))
+    data = log.read_bytes().replace(b"/one_", "/été_".encode("cp437")).replace(b"/two_", "/ètè_".encode("cp437"))
+    log.write_bytes(data[:end])
+    assert al.load(log).runs["task_id"].to_list() == ["one", "two"]
 
 
 CELLS = {
@@ -246,6 +264,35 @@ def test_every_kind_of_table_is_read_in_blocks(tmp_path, name, kind):
     assert assert_same_when_large(path).runs["format"].len() == 3
     with limits():
         assert kind != "table" or [part.runs.height for part in parts_of(path) if part.runs.height] == [1, 1, 1]
+
+
+@pytest.mark.parametrize("kind", [pl.Int128, pl.UInt128])
+def test_parquet_with_128_bit_integers_is_read_in_blocks(tmp_path, kind):
+    frame = pl.DataFrame({"task_id": ["a", "b"], "success": True, "input_tokens": pl.Series([5, 7], dtype=kind)})
+    frame.write_parquet(tmp_path / "runs.parquet")
+    assert assert_same_when_large(tmp_path / "runs.parquet").runs["input_tokens"].to_list() == [5, 7]
+
+
+def test_a_sqlite_column_has_one_type_in_every_block(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "runs.db")) as database, database:
+        database.execute("create table runs (task_id, agent, error)")
+        database.executemany("insert into runs values (?, 'a', ?)", enumerate([None, 500, "boom"]))
+    runs = assert_same_when_large(tmp_path / "runs.db").runs
+    assert runs["status"].to_list() == ["completed", "agent_error", "agent_error"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-32"])
+@pytest.mark.parametrize("name", ["runs.json", "runs.jsonl"])
+def test_wide_json_is_read_past_its_head(tmp_path, name, encoding):
+    lines = [json.dumps({"task_id": n, "success": True, "input": "é上😀" * 400}, ensure_ascii=False) for n in range(90)]
+    (tmp_path / name).write_text("\n".join(lines) if name == "runs.jsonl" else f"[{','.join(lines)}]", encoding)
+    assert al.load(tmp_path / name, encoding=encoding).runs["input"].to_list() == ["é上😀" * 400] * 90
+
+
+def test_a_wide_character_is_not_taken_for_a_line_end(tmp_path):
+    (tmp_path / "runs.csv").write_bytes("task,success\r上,1\r下,0\r".encode("utf-16"))  # 上 holds the byte of \n.
+    runs = al.load(tmp_path / "runs.csv", encoding="utf-16").runs
+    assert runs.select("task_id", "success").rows() == [("上", True), ("下", False)]
 
 
 def packed(records, path):

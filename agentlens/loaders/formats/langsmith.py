@@ -146,6 +146,7 @@ def _add_record(trace_id: Any, traces: Traces, record: _Record, log: Log) -> Non
         span.call_id = _extra(record).get("tool_call_id")
     if span.parent is None:
         _describe(trace, record, log)
+        _add_averages(trace_id, traces, parsed(record.feedback_stats) or {})
     trace.add(span)
 
 
@@ -187,9 +188,15 @@ def _describe(trace: Trace, record: _Record, log: Log) -> None:
     trace.describe(without(metadata, LANGCHAIN_KEYS, columns), columns)
     trace.describe({"tags": parsed(record.tags), "project": record.session_name}, columns)
     trace.run.task_id = record.reference_example_id or None  # In an experiment, the dataset's example.
-    for name, stats in (parsed(record.feedback_stats) or {}).items():
-        if stats and all(score.name != name for score in trace.run.scores):
-            trace.score(name, stats.get("avg"), "log")
+
+
+def _add_averages(trace_id: Any, traces: Traces, averages: dict[str, Any]) -> None:
+    """They stand in for feedback that the export lacks. What it has may be on disk by now."""
+    whole = traces.get(trace_id) if averages else None
+    given = {score.name for score in whole.run.scores} if whole else set()
+    for name, stats in averages.items():
+        if stats and name not in given:
+            traces[trace_id].score(name, stats.get("avg"), "log")
 
 
 FORMAT = Format("langsmith", detect, read, gather, priority=10)
