@@ -1,11 +1,11 @@
 """One job settles the outlines of a store's runs, and cuts them into slices that other jobs can fill in."""
 
+from bisect import bisect
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, groupby
 from typing import Any
-from zlib import crc32
 
 import polars as pl
 
@@ -20,7 +20,7 @@ from agentlens.tables.tables import Tables, with_unflagged_calls
 from agentlens.traces.parts import StoredPart, common_columns, files_of, read_rows, read_runs
 from agentlens.traces.workers import Done, Job, run_jobs
 
-SLICE_BYTES = 2**25
+SLICE_BYTES = 3 * 2**24
 _SLICE_WORK = 2**23  # The bytes of logs that take as long to read as a slice takes to make.
 _MEASURED_STEP_BYTES = 100  # The default metrics read no text.
 
@@ -79,25 +79,44 @@ def for_each_slice(work: Callable[[Job], Done], slices: Sequence[Job], executor:
     return run_jobs(work, slices, executor, [_SLICE_WORK] * len(slices), "Writing tables", cores_each=2)
 
 
+def cuts(sizes: Sequence[int], checksums: Sequence[str], most: int) -> list[int]:
+    """Where to cut a list so that each stretch is one thing or has at most this size.
+
+    A stretch that is too large is cut before its lowest checksum. Whether a place is cut then depends only on what
+    lies within `most` of it, so a change leaves the rest of the cuts where they were.
+
+    >>> cuts([2, 2, 2, 2, 2], ["a", "d", "e", "b", "c"], most=4)
+    [1, 3]
+    """
+
+    def within(start: int, end: int) -> list[int]:
+        if end - start < 2 or sum(sizes[start:end]) <= most:
+            return []
+        cut = min(range(start + 1, end), key=checksums.__getitem__)
+        return [*within(start, cut), cut, *within(cut, end)]
+
+    return within(0, len(sizes))
+
+
 def _cut(runs: Shards, parts: Sequence[StoredPart], part_of_run: pl.Expr, is_graded: bool) -> Iterator[pl.DataFrame]:
     """With no runs there is one slice, so that the tables have their columns."""
     sizes = [part.size if is_graded else part.run_bytes + _MEASURED_STEP_BYTES * part.steps for part in parts]
-    weights = pl.Series(list(map(_weight_of_a_run, parts, sizes)), dtype=INT)
+    between = cuts(sizes, [checksum_of(part.files["runs"]) for part in parts], SLICE_BYTES)
+    weights = pl.Series([size // part.runs for size, part in zip(sizes, parts, strict=True)], dtype=INT)
     weight, latest = pl.col("_weight"), part_of_run.cum_max().forward_fill()
     weighed = (
         rows.with_columns(_weight=pl.lit(weights).gather(part_of_run).fill_null(0)) for rows in runs if len(rows)
     )
-    keys = {"part": latest, "share": (weight.cum_sum() - weight).over(latest) // (2 * SLICE_BYTES)}
-    stretches = (own for rows in weighed for _, own in rows.group_by(maintain_order=True, **keys))
-    groups = packed(stretches, lambda own: int(own["_weight"].sum()), SLICE_BYTES)
+    # A part can be too large for one slice, and a task list can bring runs of later parts forward.
+    keys = {"part": latest.fill_null(0), "share": (weight.cum_sum() - weight).over(latest) // SLICE_BYTES}
+    stretches = (stretch for rows in weighed for stretch in rows.group_by(maintain_order=True, **keys))
+    groups = (
+        group
+        for _, neighbours in groupby(stretches, lambda stretch: bisect(between, stretch[0][0]))
+        for group in packed((rows for _, rows in neighbours), lambda rows: int(rows["_weight"].sum()), SLICE_BYTES)
+    )
     yield pl.concat(next(groups, [next(iter(runs)).clear()]))
     yield from map(pl.concat, groups)
-
-
-def _weight_of_a_run(part: StoredPart, size: int) -> int:
-    """Its bytes. Some parts, chosen by their content, weigh more and end a slice, so that a change shifts few cuts."""
-    is_heavy = crc32(checksum_of(part.files["runs"]).encode()) / 2**32 < size / (2 * SLICE_BYTES)
-    return (size + is_heavy * SLICE_BYTES // 2) // part.runs
 
 
 def _own_cases(store: Store, parts: Sequence[StoredPart]) -> str:

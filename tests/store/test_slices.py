@@ -7,6 +7,7 @@ import tempfile
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import chdir
+from itertools import pairwise
 
 import polars as pl
 import pytest
@@ -26,7 +27,7 @@ from tests.store.logs import assert_same, outside_count, records
 
 
 def shrink(monkeypatch):
-    """Parts of two runs, and shards and slices of about four."""
+    """Parts of a run or two, and shards and slices of three or four."""
     monkeypatch.setattr(batch, "_ROWS_AT_ONCE", 1)
     monkeypatch.setattr(batch, "BATCH_BYTES", 2 * batch._RUN_BYTES)
     monkeypatch.setattr(reading, "SMALL_BYTES", 0)
@@ -172,12 +173,32 @@ def test_slices_that_did_not_change_are_not_made_again(logs, store, monkeypatch)
     monkeypatch.setattr(slices, "write_runs", lambda *given: made.append(len(given[1])) or write_runs(*given))
     write_lines(logs / "a.jsonl", records(3))
     al.load(logs, store=store)
-    assert 0 < sum(made) < 43
+    assert 0 < sum(made) <= 3 + 2 * 4  # The changed log's runs, and at most two slices of its neighbour's.
     min(before.intersection(store.glob("runs/*"))).unlink()
     write_lines(logs / "c.jsonl", records(1, "c"))
     ingested(logs, store)
     write_lines(logs / "c.jsonl", [record | {"team": "x"} for record in records(1, "c")])
     ingested(logs, store)
+
+
+THINGS = st.lists(st.tuples(st.integers(1, 12), st.text("abc", min_size=3, max_size=3)), max_size=30)
+
+
+@settings(max_examples=300)
+@given(THINGS, THINGS, THINGS, THINGS)
+def test_a_change_moves_only_the_cuts_near_it(before, old, new, after):
+    def far_cuts(middle):
+        things = before + middle + after
+        sizes = [size for size, _ in things]
+        found = plan.cuts(sizes, [checksum for _, checksum in things], 10)
+        for start, end in pairwise([0, *found, len(things)]):
+            assert end - start == 1 or sum(sizes[start:end]) <= 10
+        return (
+            [cut for cut in found if sum(sizes[cut : len(before)]) > 10],
+            [len(things) - cut for cut in found if sum(sizes[len(before + middle) : cut]) > 10],
+        )
+
+    assert far_cuts(old) == far_cuts(new)
 
 
 def test_added_failures_take_no_logged_run_s_trial(logs, store):
