@@ -3,6 +3,7 @@
 It only saves time: without a receipt that fits, ingest finds out from its ledger.
 """
 
+import marshal
 import math
 import os
 import time
@@ -37,7 +38,8 @@ def survey(sources: Sequence[tuple[str | None, Any]], folder: Path, settings: st
     if not all(isinstance(path, Path) and is_local(path) for _, path in [*sources, (None, folder)]):
         return None
     listed = [(label, str(path), os.path.realpath(path), list(_states(path))) for label, path in sources]
-    return sha256(repr((str(Path.cwd()), settings, listed)).encode()).digest()
+    # Version 2 writes equal values alike, and takes a fraction of the time of `repr`.
+    return sha256(marshal.dumps((str(Path.cwd()), settings, listed), 2)).digest()
 
 
 def up_to_date(folder: Path, surveyed: bytes) -> Store | None:
