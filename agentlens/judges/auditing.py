@@ -141,13 +141,13 @@ def audit(
     table = pl.concat(parts).sort(*["criterion"] * (len(judgments.criteria) > 1), order, maintain_order=True)
 
     main = judgments.on(None)
-    duels = main.duels.filter(main.rated_by(None))
+    fixes = _corrections(main, table, Kinship(judgments.models, families or {}))
+    duels = main.pooled(None, fixes.partial)
     steps, ranking, verdict = pl.DataFrame(schema=conclusion.COLUMNS), None, ""
     if duels.height:
         if baseline is None or candidate is None:
             candidate, baseline = _leaders(duels)
-        fixes = _corrections(main, table, Kinship(judgments.models, families or {}))
-        steps, controls = conclusion.steps(main, baseline, candidate, fixes, level)
+        steps, controls = conclusion.steps(main, duels, baseline, candidate, fixes, level)
         verdict, ranking = conclusion.sentence(steps, baseline, candidate), _ranking(duels, fixes, controls, level)
 
     cautions = [
@@ -215,20 +215,21 @@ def _advice(table: pl.DataFrame) -> Iterator[str]:
 
 def _leaders(duels: pl.DataFrame) -> list[str]:
     names, fit = fit_duels(duels, [])
-    return [names[at] for at in (-fit.coef).argsort(kind="stable")[:2]]
+    return [names[at] for at in (-fit.coef).round(9).argsort(kind="stable")[:2]]
 
 
 def _corrections(judgments: Judgments, table: pl.DataFrame, kin: Kinship) -> conclusion.Corrections:
     """Length is controlled only where it was flagged, since longer answers can really be better."""
     if "criterion" in table:
         table = table.filter(pl.col("criterion").eq_missing(judgments.criteria[0]))
-    controls = ["slot"] * bool(judgments.duels["slot"].ne(0).any())
+    controls = ["slot"] * (judgments.is_pairwise and bool(judgments.duels["slot"].ne(0).any()))
     controls += ["length"] * bool(table.filter(_REWARDS_LENGTH).height)
-    is_partial = pl.lit(False)
+    partial, is_partial = [], pl.lit(False)
     for check, scope in ((OWN_MODEL, "model"), (OWN_FAMILY, "family")):
         judges = checks.flagged(table.filter(check=check), FAVOURS_OWN, MAY_FAVOUR_OWN)
+        partial += judges
         is_partial |= pl.col("judge").is_in(judges) & (own_side(judgments, kin, scope)[0] != 0)  # type: ignore[arg-type]
-    return conclusion.Corrections(controls, is_partial)
+    return conclusion.Corrections(controls, partial, is_partial)
 
 
 def _ranking(duels: pl.DataFrame, fixes: conclusion.Corrections, controls: list[str], level: float) -> Ranking | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from math import isnan, nan
 from typing import Any, Self
 
+import numpy as np
 import polars as pl
 
 from agentlens.analysis.arguments import check_level
@@ -13,7 +14,7 @@ from agentlens.display.result import Result
 from agentlens.errors import AgentlensError
 from agentlens.judges.judgments import PEOPLE, Judgments
 from agentlens.stats.logistic import Effect
-from agentlens.stats.sample import FEWEST_UNITS, Interval
+from agentlens.stats.sample import FEWEST_UNITS, Interval, Ints, Numbers
 from agentlens.tables.schema import FLOAT, INT, TEXT, Schema
 from agentlens.text.words import listing
 
@@ -106,18 +107,16 @@ def against(found: Interval, bar: float, below: str, above: str, otherwise: str 
 
 def share(rows: pl.DataFrame, value: pl.Expr, level: float) -> Interval:
     """The mean over rows of a value between 0 and 1."""
-    return rate(by_item(rows, value), level)
+    values = rows.with_columns(value=value.cast(FLOAT))["value"]
+    return rate(values.to_numpy(), rows["cluster"].to_numpy(), level)
 
 
-def by_item(rows: pl.DataFrame, value: pl.Expr, *by: str) -> pl.DataFrame:
-    return rows.group_by(*by, "cluster").agg(total=value.cast(FLOAT).sum(), n=pl.len().cast(INT)).sort("cluster")
-
-
-def rate(items: pl.DataFrame, level: float) -> Interval:
-    """The mean over the rows that `by_item` has added up."""
-    if items.is_empty():
+def rate(total: Numbers, item: Ints, level: float, n: Numbers = None) -> Interval:
+    """The share won of all verdicts, where each `total` is of one verdict, or of `n`."""
+    seen = np.bincount(item, n)
+    total, n = np.bincount(item, total)[seen > 0], seen[seen > 0]
+    if not len(n):
         return Interval(nan)
-    total, n = items["total"].to_numpy(), items["n"].to_numpy()
     mean = float(total.sum() / n.sum())
     return Effect(mean, (total - mean * n) / n.sum(), len(n), (0.5 / len(n)) ** 2).rate_interval(level)
 

@@ -34,20 +34,20 @@ class Corrections:
     """What the checks call for."""
 
     controls: Sequence[str]
-    is_partial: pl.Expr  # True on the duels in which a judge that favours its own side has one.
+    partial: Sequence[str]  # The judges that favour their own side.
+    is_partial: pl.Expr  # True on the duels in which such a judge has a side.
 
 
 def steps(
-    judgments: Judgments, baseline: str, candidate: str, fixes: Corrections, level: float
+    judgments: Judgments, duels: pl.DataFrame, baseline: str, candidate: str, fixes: Corrections, level: float
 ) -> tuple[pl.DataFrame, list[str]]:
     """The candidate's win rate as judged and after each correction in turn, and the controls that could be applied."""
 
     def row(step: str, duels: pl.DataFrame, controls: Sequence[str], decides: bool = False) -> Row:
         found = _win_rate(duels, baseline, candidate, controls, level)
-        return _row(step, found, duels.height) | {"decides": decides}
+        return _row(step, found, int(duels["n"].sum())) | {"decides": decides}
 
     applied: list[str] = []
-    duels = judgments.duels.filter(judgments.rated_by(None))
     direct = duels.filter(a=min(baseline, candidate), b=max(baseline, candidate))
     # Battles with other contestants speak for these two only when they seldom met.
     duels = direct if direct["cluster"].n_unique() >= FEWEST_UNITS else duels
@@ -62,7 +62,8 @@ def steps(
     elif not isnan((found := row("without self-preferring judges", kept, applied, True))["estimate"]):
         rows.append(found)
     else:
-        each = duels.partition_by("judge", as_dict=True).items()
+        unpooled = judgments.duels.filter(judgments.rated_by(None), pl.col("unit").is_in(duels["unit"].implode()))
+        each = unpooled.partition_by("judge", as_dict=True).items()
         rows += [row(f"by {judge} alone", own, applied, True) for (judge,), own in each]
     rows += _by_people(judgments, baseline, candidate, level)
     return pl.DataFrame(rows, COLUMNS).fill_nan(None), applied

@@ -22,7 +22,7 @@ GOOD_KAPPA, MOST_DRIFT, MOST_UNPARSED, MOST_LEVELS = 0.6, 0.1, 0.05, 12
 FEWEST_SHARED = 30  # The alpha among people has no interval, so it is left out unless they share this many cases.
 WEAK, DRIFTS, TOO_MANY = "weak", "drifts", "too many"
 _SLOTS = {1.0: "first", 0.0: "tie", -1.0: "second"}
-_MINE, _THEIRS = pl.col("mine"), pl.col("theirs")
+_MINE, _OTHER = pl.col("mine"), pl.col("other")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -48,11 +48,11 @@ def agreement(judgments: Judgments, *, confidence_level: float = 0.95) -> Agreem
     cells = []
 
     def rows(part: Judgments) -> Iterator[Row]:
-        for judge, other, both in _meetings(part):
-            yield _agreement(judge, both, not part.is_pairwise, confidence_level) | {"other": other}
-            if both.height and max(both["mine"].n_unique(), both["theirs"].n_unique()) <= MOST_LEVELS:
-                counted = both.group_by("criterion", "mine", "theirs").len("n").sort("mine", "theirs")
-                cells.append(counted.select(pl.lit(judge).alias("judge"), pl.lit(other).alias("other"), pl.all()))
+        for judge, both in _meetings(part):
+            met = {(PEOPLE,): both.clear()} | both.sort("other").partition_by("other", as_dict=True)
+            for (other,), verdicts in met.items():
+                yield _agreement(judge, verdicts, not part.is_pairwise, confidence_level) | {"other": other}
+            cells.append(_confusion(judge, part.criteria[0], both))
 
     extra = dict.fromkeys(("accuracy", "accuracy_low", "accuracy_high", "alpha"), FLOAT)
     table = checks.tabulate(judgments, confidence_level, rows, other=TEXT, **extra)
@@ -60,16 +60,13 @@ def agreement(judgments: Judgments, *, confidence_level: float = 0.95) -> Agreem
     basis, whom = (with_people, PEOPLE) if with_people.height else (table, "other judges")
     spread = " to ".join(dict.fromkeys(number(end, 2) for end in (basis["estimate"].min(), basis["estimate"].max())))  # type: ignore[arg-type]
     summary = f"Agreement with {whom} beyond chance (kappa) is {spread}."
-    confusion = (
-        pl.concat(cells) if cells else pl.DataFrame(schema=["judge", "other", "criterion", "mine", "theirs", "n"])
-    )
     return Agreement.of(
         judgments,
         table,
         confidence_level,
         *_among_people(judgments),
         title="kappa",
-        confusion=_in_words(confusion, judgments).rename({"mine": "verdict", "theirs": "other_verdict"}),
+        confusion=_in_words(pl.concat(cells), judgments).rename({"mine": "verdict", "theirs": "other_verdict"}),
         headline=checks.finding(table, (), "", summary),
         method=f"Kappa and alpha weigh a disagreement on a scale by its square. Good means surely above {GOOD_KAPPA}. "
         "Unparsed verdicts are left out. Intervals are clustered by item.",
@@ -159,27 +156,48 @@ def _verdict(judgments: Judgments) -> pl.Expr:
     return LEANING if judgments.is_pairwise else Y
 
 
-def _meetings(part: Judgments) -> Iterator[tuple[str, str, pl.DataFrame]]:
-    """Each judge's verdicts beside each other rater's, in terms of the slots that the judge saw."""
-    votes, judges = _parsed(part), checks.raters(part)
+def _meetings(part: Judgments) -> Iterator[tuple[str, pl.DataFrame]]:
+    """Each judge's verdicts beside those of people and of each later judge, in terms of the slots that it saw."""
+    votes, labels = _parsed(part).select("judge", "cluster", "unit", "side", "mine"), _labels(part)
+    for at, judge in enumerate(checks.raters(part)):
+        others = labels.filter(_OTHER.is_in([PEOPLE, *part.judges[at + 1 :]]))
+        both = votes.filter(judge=judge).join(others, on=["unit", "side"])
+        yield judge, both.select("other", "cluster", (pl.col("mine", "theirs") * pl.col("side")).replace(-0.0, 0.0))
+
+
+def _labels(part: Judgments) -> pl.DataFrame:
+    """What each `other` rater said of a unit, for each order. A judge's is its verdict in that order, if it saw it."""
+    votes = part.votes.with_columns(
+        mine=_verdict(part), other=RATER.cast(pl.Enum(list(dict.fromkeys([PEOPLE, *part.judges]))))
+    )
     label = (_MINE.mean().round(9).sign() if part.is_pairwise else _MINE.median()).alias("theirs")
-    people = votes.filter(IS_HUMAN, ~pl.col("judge").is_in(judges))
+    judges, people = (
+        votes.filter(~IS_HUMAN),
+        votes.drop_nulls("y").filter(IS_HUMAN, ~pl.col("judge").is_in(checks.raters(part))),
+    )
     # Labels sought for hard cases would understate agreement, so they count only when there are no others.
-    people = people.filter(pl.col("random") | ~pl.col("random").any()).group_by("unit").agg(label)
-    for at, judge in enumerate(judges):
-        mine = votes.filter(judge=judge)
-        met = {PEOPLE: mine.join(people, on="unit")}
-        for other in part.judges[at + 1 :]:
-            # The other judge's verdict in the same order, unless it only saw the other one.
-            theirs = part.votes.filter(judge=other).with_columns(mine=_verdict(part))
-            in_order = theirs.group_by("unit", "side").agg(label, saw=pl.lit(True))
-            both = mine.join(in_order, on=["unit", "side"], how="left").join(
-                theirs.group_by("unit").agg(label), on="unit"
-            )
-            met[other] = both.with_columns(pl.when("saw").then("theirs").otherwise("theirs_right")).drop_nulls("theirs")
-        for other, both in met.items():
-            if both.height or other == PEOPLE:
-                yield judge, other, both.with_columns((pl.col("mine", "theirs") * pl.col("side")).replace(-0.0, 0.0))
+    people = people.filter(pl.col("random") | ~pl.col("random").any())
+    keys = ("other", "unit", "side")
+    overall = (
+        pl.concat([judges, people])
+        .group_by("other", "unit")
+        .agg(label)
+        .join(votes.select("side").unique(), how="cross")
+    )
+    return overall.update(judges.group_by(keys).agg(label), on=keys, include_nulls=True).drop_nulls("theirs")
+
+
+def _confusion(judge: str, criterion: str | None, both: pl.DataFrame) -> pl.DataFrame:
+    counted = both.group_by("other", "mine", "theirs").len("n").sort("other", "mine", "theirs")
+    levels = pl.max_horizontal(pl.col("mine", "theirs").n_unique().over("other"))
+    return counted.filter(levels <= MOST_LEVELS).select(
+        pl.lit(judge).alias("judge"),
+        _OTHER.cast(TEXT),
+        pl.lit(criterion, TEXT).alias("criterion"),
+        "mine",
+        "theirs",
+        "n",
+    )
 
 
 def _agreement(judge: str, both: pl.DataFrame, scale: bool, level: float) -> Row:
@@ -187,7 +205,7 @@ def _agreement(judge: str, both: pl.DataFrame, scale: bool, level: float) -> Row
         return checks.unmeasured(judge, "people's labels on some of the same items")
     x, y, item = (both[name].to_numpy() for name in ("mine", "theirs", "cluster"))
     kappa = cohen_kappa(x, y, item, scale=scale, level=level)
-    accuracy = checks.share(both, (_MINE - _THEIRS).abs() < 1e-9, level)
+    accuracy = checks.rate(abs(x - y) < 1e-9, item, level)
     alpha = krippendorff_alpha(np.concatenate([x, y]), np.tile(np.arange(len(x)), 2), scale=scale)
     ends = {"accuracy": accuracy.estimate, "accuracy_low": accuracy.low, "accuracy_high": accuracy.high}
     row = checks.measured(judge, kappa, len(x), checks.against(kappa, GOOD_KAPPA, WEAK, "good"), alpha=alpha, **ends)
@@ -204,6 +222,6 @@ def _among_people(judgments: Judgments) -> list[str]:
 
 
 def _in_words(confusion: pl.DataFrame, judgments: Judgments) -> pl.DataFrame:
-    if judgments.is_pairwise and confusion.height:
-        return confusion.with_columns(pl.col("mine", "theirs").replace_strict(_SLOTS))
+    if judgments.is_pairwise:
+        return confusion.with_columns(pl.col("mine", "theirs").replace_strict(_SLOTS, return_dtype=TEXT))
     return confusion

@@ -1,6 +1,6 @@
 """Verdicts of judges and people, and the forms in which the checks read them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -10,6 +10,7 @@ import polars as pl
 from agentlens.display.result import Result
 from agentlens.errors import AgentlensError, unknown
 from agentlens.metrics.per_run import codes
+from agentlens.stats.ratings import round_robin
 from agentlens.tables.schema import BOOL, FLOAT, TEXT, Schema
 from agentlens.text.words import count, listing
 
@@ -31,7 +32,9 @@ PAIRWISE: Schema = {
 }
 POINTWISE: Schema = {"item": TEXT, "judge": TEXT, "model": TEXT, "score": FLOAT, "length": FLOAT, **_SHARED}
 
-IS_HUMAN, Y = pl.col("human"), pl.col("y")
+_HEAT = ("item", "cluster", "part", "criterion", "human")  # What the scores that are compared have in common.
+
+IS_HUMAN, Y, N = pl.col("human"), pl.col("y"), pl.col("n")
 RATER = pl.when(IS_HUMAN).then(pl.lit(PEOPLE)).otherwise("judge").alias("judge")  # With all people as one.
 
 
@@ -159,19 +162,28 @@ class Judgments(Result):
             size = pl.col("length")
             columns = {"a": pl.col("model"), "b": pl.lit(""), "y": pl.col("score"), "side": pl.lit(1.0)}
             columns |= {"slot": pl.lit(0.0), "longer": _contrast(size, size.median()), "length": size}
-        rows = self.table.select("item", "judge", *_SHARED, **columns, cluster=codes(self.table.select("item")))
+        rows = self.table.select("item", "judge", *_SHARED, **columns, n=1, cluster=codes(self.table.select("item")))
         return _with_units(rows)
 
     @cached_property
     def duels(self) -> pl.DataFrame:
-        """The parsed votes between two contestants. Of two scores on one item, the higher wins.
+        """The parsed votes between two contestants, as enums. Of two scores on one item, the higher wins."""
+        if not self.is_pairwise:
+            return _by_score(self.votes, self.contestants, self.judges)
+        names = pl.Enum(self.contestants)
+        return self.votes.filter(Y.is_not_null(), pl.col("a") != pl.col("b")).cast({"a": names, "b": names})
 
-        Scores give far more duels than there are scores, so `a` and `b` are enums of the contestants.
+    def pooled(self, judge: str | None, apart: Sequence[str] = ()) -> pl.DataFrame:
+        """The duels that are `rated_by` the judge, where a row's `y` may be the mean of `n` judges' verdicts.
+
+        Scores give far more duels than there are scores, so only the judges in `apart` keep rows of their own.
         """
-        parsed, names = self.votes.filter(Y.is_not_null()), pl.Enum(self.contestants)
+        chosen, length = self.rated_by(judge), pl.col("length")
         if self.is_pairwise:
-            return parsed.filter(pl.col("a") != pl.col("b")).cast({"a": names, "b": names})
-        return _by_score(parsed.cast({"a": names}))
+            return self.duels.filter(chosen)
+        needs_others = (chosen & length.is_null()).any() & length.is_not_null().any()  # To lend their lengths.
+        votes = self.votes.filter(chosen | needs_others)
+        return _by_score(votes, self.contestants, [judge] if judge else apart).filter(chosen)
 
 
 def mirrored(duels: pl.DataFrame) -> pl.DataFrame:
@@ -187,32 +199,43 @@ def beside(rows: pl.DataFrame, **raters: pl.DataFrame) -> pl.DataFrame:
     return rows
 
 
-def _by_score(votes: pl.DataFrame) -> pl.DataFrame:
-    """A duel for each two scores that one rater gave on one item."""
-    keys = ["item", "cluster", "part", "criterion", "judge", "human"]
-    scores = votes.with_columns(RATER).group_by(*keys, "a", maintain_order=True)
-    each = scores.agg(pl.col("y", "length", "_weight").mean(), pl.col("random").all())
-    each = each.with_columns(pl.col(TEXT).cast(pl.Categorical))
-    # The pairs far outnumber the scores, so they are found by number, and take their columns afterwards.
-    numbers = pl.LazyFrame({"heat": codes(each.select(keys)), "seat": each["a"].to_physical()}).with_row_index()
-    pairs = numbers.join(numbers, on="heat", maintain_order="left_right").filter(pl.col("seat") < pl.col("seat_right"))
-    left, right = pairs.select("index", "index_right").collect()
-    others = each.select(pl.col("a", "y", "length", "random").name.suffix("_right"))
-    return _with_units(
-        each[left]
-        .hstack(others[right])
-        .select(
-            *keys,
-            "a",
-            "_weight",
-            b="a_right",
-            random=pl.col("random") & pl.col("random_right"),
-            y=((Y - pl.col("y_right")).round(9).sign() + 1) / 2,
-            side=1.0,
-            slot=0.0,
-            longer=_contrast(pl.col("length"), pl.col("length_right")),
-        )
+def _by_score(votes: pl.DataFrame, contestants: list[str], apart: Sequence[str]) -> pl.DataFrame:
+    """A duel for each two scores of a rater on an item. Judges of the same answers share it, unless `apart`."""
+    is_apart = pl.col("judge").is_in(apart)
+    votes = votes.cast({"a": pl.Enum(contestants)}).with_columns(rater=pl.when(is_apart).then("judge").otherwise(RATER))
+    # An answer with no score stays in the line-up, so that one refusal does not set its judge apart.
+    votes = votes.filter(Y.is_not_null() | Y.is_null().all().over(*_HEAT, "rater", "a"))
+    scores = votes.group_by(*_HEAT, "rater", "a", maintain_order=True).agg(
+        pl.col("y", "length", "_weight").mean(), pl.col("random").all(), is_apart=(is_apart | IS_HUMAN).first()
     )
+    scores = scores.with_columns(judge=pl.when("is_apart").then("rater").otherwise(pl.lit("")))
+    scores = scores.with_columns(pl.col(TEXT).cast(pl.Categorical)).sort("a", maintain_order=True)
+    pairs = pl.concat(_met(scores)).filter(N > 0)
+    left = scores.select(*_HEAT, "judge", "a", "_weight", "random", "length")[pairs["left"]]
+    right = scores.select("a", "random", "length")[pairs["right"]]
+    duels = left.with_columns(
+        pairs["n"],
+        pl.col("random") & right["random"],
+        b=right["a"],
+        y=pairs["won"] / pairs["n"],
+        side=1.0,
+        slot=0.0,
+        longer=_contrast(pl.col("length"), pl.lit(right["length"])),
+    )
+    return _with_units(duels.drop("length"))
+
+
+def _met(scores: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """Each two rows of a line-up, and what the `left` one `won` under the `n` raters that share it as one `judge`."""
+    lineups = (
+        scores.with_row_index().group_by(*_HEAT, "judge", "rater", maintain_order=True).agg("a", "length", "index")
+    )
+    pools = lineups.group_by(*_HEAT, "judge", "a", "length", maintain_order=True).agg("index")
+    for shape, alike in pools.group_by(pl.col("index", "a").list.len().name.suffix("_size"), maintain_order=True):
+        rows = alike["index"].explode().explode().to_numpy().reshape(-1, *shape)
+        a, b, won, n = round_robin(scores["y"].to_numpy()[rows])
+        found = {"left": rows[:, 0].take(a, 1), "right": rows[:, 0].take(b, 1), "won": won, "n": n}
+        yield pl.DataFrame({name: values.ravel() for name, values in found.items()})
 
 
 def _with_units(rows: pl.DataFrame) -> pl.DataFrame:
@@ -220,7 +243,8 @@ def _with_units(rows: pl.DataFrame) -> pl.DataFrame:
     rows = rows.with_columns(unit=pl.struct("cluster", "part", "criterion", "a", "b").hash())
     longer = pl.col("longer")
     if 0 < rows["longer"].count() < rows.height:
-        return rows.with_columns(longer.fill_null(longer.mean().over("unit")))
+        shared = (N * longer).sum().over("unit") / (N * longer.is_not_null()).sum().over("unit")
+        return rows.with_columns(longer.fill_null(shared.fill_nan(None)))
     return rows
 
 

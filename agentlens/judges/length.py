@@ -85,14 +85,20 @@ def _check(judge: str, votes: pl.DataFrame, level: float) -> Row:
     if not mine["longer"].ne(0).any():
         return checks.unmeasured(judge, "answers of different lengths, in first_length and second_length, or length")
     n_items, judges = int(votes["cluster"].to_numpy().max()) + 1, rest.filter(~IS_HUMAN)
-    # A judge's two orders share its view of the pair, so they count as one rater.
-    panel = judges.group_by("cluster", "unit", "judge", maintain_order=True).agg(pl.col("y", "slot", "longer").mean())
-    for reference, raters in ((PEOPLE, rest.filter(IS_HUMAN)), (OTHERS, panel)):
+    for reference in (PEOPLE, OTHERS):
+        # A judge's two orders share its view of the pair, so they count as one rater.
+        raters = rest.filter(IS_HUMAN) if reference == PEOPLE else _pooled(judges, "judge").with_columns(n=1)
         if fit := _fit(beside(mine, label=raters), n_items):
             found = _excess(fit, mine, raters, judges if reference == PEOPLE else judges.clear(), n_items, level)
             return _with_placebo(judge, fit, found, reference, level) | {"reference": reference}
     fit = logistic.fit(mine["slot", "longer"].to_numpy(), mine["y"].to_numpy(), mine["cluster"].to_numpy())
     return _row(judge, fit, level, ASSOCIATION, ASSOCIATION)
+
+
+def _pooled(votes: pl.DataFrame, *by: str) -> pl.DataFrame:
+    """The mean of the `n` votes on a unit that are alike in these columns."""
+    means = pl.col("y", "slot", "longer").exclude(by).mean()
+    return votes.group_by("cluster", "unit", *by, maintain_order=True).agg(means, n=pl.len())
 
 
 def _given_the_rest(raters: pl.DataFrame) -> pl.DataFrame:
@@ -104,7 +110,8 @@ def _fit(rows: pl.DataFrame, n_items: int) -> logistic.Fit | None:
     if rows["cluster"].n_unique() < FEWEST_UNITS:
         return None
     design = rows.select("slot", pl.col("label") - 0.5, "longer").to_numpy()
-    return logistic.fit(design, rows["y"].to_numpy(), rows["cluster"].to_numpy(), n_items=n_items)
+    outcome, item, count = (rows[name].to_numpy() for name in ("y", "cluster", "n"))
+    return logistic.fit(design, outcome, item, count=count, n_items=n_items)
 
 
 def _excess(
@@ -114,7 +121,7 @@ def _excess(
     each = _given_the_rest(raters)
     # The judge is fitted on the very labels that the placebo gets, which are noisier than the whole panel's.
     alike = mine.join(each.select("unit", "label"), on="unit", maintain_order="left")
-    for own, rows in ((_fit(alike, n_items), each), (fit, beside(judges, label=raters))):
+    for own, rows in ((_fit(alike, n_items), each), (fit, beside(_pooled(judges, "slot", "longer"), label=raters))):
         placebo = own and _fit(rows, n_items)
         if own and placebo and not isnan((excess := bias.excess(own, placebo).interval(level)).low):
             return excess, rows is each

@@ -45,7 +45,7 @@ def swap_agreement(judgments: Judgments, *, confidence_level: float = 0.95) -> S
 
     def rows(part: Judgments) -> Iterator[Row]:
         for judge in checks.raters(part):
-            duels = part.duels.filter(judge=judge) if part.is_pairwise else part.votes.clear()
+            duels = _shown(part).filter(judge=judge)
             yield _swaps(judge, duels, confidence_level) | _slots(duels.filter(pl.col("slot") != 0), confidence_level)
 
     slots = dict.fromkeys(("first_share", "first_low", "first_high"), FLOAT) | {"n_decisive": INT, "slot": TEXT}
@@ -63,6 +63,11 @@ def swap_agreement(judgments: Judgments, *, confidence_level: float = 0.95) -> S
         method=f"Pairs with an unparsed verdict are left out. Consistent means surely above {CONSISTENT:.0%}. A slot "
         "is favoured when it wins beyond what the contestants' strengths explain. Intervals are clustered by item.",
     )
+
+
+def _shown(judgments: Judgments) -> pl.DataFrame:
+    """The duels that a rater saw side by side, which those made from scores are not."""
+    return judgments.duels if judgments.is_pairwise else judgments.votes.clear()
 
 
 def _swaps(judge: str, duels: pl.DataFrame, level: float) -> Row:
@@ -88,9 +93,9 @@ def _slots(duels: pl.DataFrame, level: float) -> Row:
 
 
 def _averaged(judgments: Judgments) -> pl.DataFrame:
-    duels = mirrored(judgments.duels.filter(judgments.is_checked, pl.col("slot") != 0))
+    duels = mirrored(_shown(judgments).filter(judgments.is_checked, pl.col("slot") != 0))
     rates = duels.group_by("judge", *["criterion"] * (len(judgments.criteria) > 1), model="a").agg(
         shown_first=Y.filter(pl.col("slot") == 1).mean(), shown_second=Y.filter(pl.col("slot") == -1).mean()
     )
-    rates = rates.with_columns(pl.col(pl.Categorical, pl.Enum).cast(TEXT)).sort("judge", "model")
+    rates = rates.with_columns(pl.col(pl.Categorical, pl.Enum).cast(TEXT)).sort(pl.col(TEXT))
     return rates.with_columns(averaged=(pl.col("shown_first") + pl.col("shown_second")) / 2)

@@ -11,7 +11,7 @@ from agentlens.analysis.arguments import as_columns
 from agentlens.display.result import Result
 from agentlens.errors import AgentlensError, unknown
 from agentlens.judges import checks
-from agentlens.judges.judgments import IS_HUMAN, Judgments, Y, mirrored
+from agentlens.judges.judgments import IS_HUMAN, Judgments, N, Y
 from agentlens.stats import logistic, ratings
 from agentlens.stats.sample import Ints
 from agentlens.tables.schema import FLOAT, INT, TEXT
@@ -19,6 +19,7 @@ from agentlens.text.words import count, listing, that_apply
 
 CONTROLS = {"slot": "slot", "length": "longer"}
 MOST_CONTESTANTS = 2000
+_WIN_RATE = pl.col("won").sum() / N.sum()
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -89,17 +90,17 @@ def win_rates(
     checks.validate(judgments, confidence_level)
     judgments = judgments.on(criterion)
     duels = _duels(judgments, judge)
-    items = checks.by_item(mirrored(duels), Y, "a")
-    rows = [
-        {"model": name, **vars(checks.rate(own, confidence_level)), "length_controlled": None, "n": own["n"].sum()}
-        for (name,), own in items.partition_by("a", as_dict=True).items()
-    ]
+    rows = []
+    for (name,), own in _sides(duels).partition_by("model", as_dict=True).items():
+        won, item, n = (own[column].to_numpy() for column in ("won", "cluster", "n"))
+        rate = checks.rate(won, item, confidence_level, n)
+        rows.append({"model": name, **vars(rate), "length_controlled": None, "n": int(n.sum())})
     table = pl.DataFrame(rows, schema_overrides={"length_controlled": FLOAT}).fill_nan(None)
     if (sized := duels.drop_nulls("longer"))["longer"].ne(0).any():
         _, fit = fit_duels(sized, ["slot", "length"])
         if fit.term(-1).items:
-            level = sized.with_columns(y=expit(fit.design[:, :-1] @ fit.coef[:-1])[fit.row])
-            rates = mirrored(level).group_by(model="a").agg(length_controlled=Y.mean())
+            level = sized.with_columns(y=expit(fit.design @ np.append(fit.coef[:-1], 0))[fit.row])
+            rates = _sides(level).group_by("model").agg(length_controlled=_WIN_RATE)
             table = table.update(rates.cast({"model": TEXT}), on="model")
     table = table.sort("estimate", "model", descending=[True, False])
     return WinRates(
@@ -115,8 +116,9 @@ def win_rates(
 def fit_duels(duels: pl.DataFrame, controls: Sequence[str], *, smooth: bool = True) -> tuple[list[str], logistic.Fit]:
     """The contestants, and a fit with their strengths followed by the controls."""
     names, a, b = _seats(duels)
-    outcome, item, terms = duels["y"].to_numpy(), duels["cluster"].to_numpy(), [duels[CONTROLS[c]] for c in controls]
-    return names, ratings.bradley_terry(a, b, outcome, item, len(names), [t.to_numpy() for t in terms], smooth=smooth)
+    outcome, item, count = (duels[name].to_numpy() for name in ("y", "cluster", "n"))
+    terms = [duels[CONTROLS[control]].to_numpy() for control in controls]
+    return names, ratings.bradley_terry(a, b, outcome, item, len(names), terms, count=count, smooth=smooth)
 
 
 def ranking_of(raw: pl.DataFrame, kept: pl.DataFrame, controls: Sequence[str], level: float) -> Ranking:
@@ -142,7 +144,7 @@ def ranking_of(raw: pl.DataFrame, kept: pl.DataFrame, controls: Sequence[str], l
     strengths = dict(zip(before[0], before[1].coef, strict=True))
     raw_strength = np.array([strengths[name] for name in names])
     battles = battles.cast({"a": TEXT, "b": TEXT})
-    records = battles.group_by(model="a").agg(win_rate=pl.col("won").sum() / pl.col("n").sum(), n=pl.col("n").sum())
+    records = battles.group_by(model="a").agg(win_rate=_WIN_RATE, n=N.sum())
     table = table.select(pl.Series("model", names), pl.all()).with_columns(
         raw_rating=ratings.ELO_CENTRE + ratings.ELO_PER_LOG_ODDS * (raw_strength - raw_strength.mean()),
         strength=softmax(ends[:, 0]),
@@ -150,8 +152,9 @@ def ranking_of(raw: pl.DataFrame, kept: pl.DataFrame, controls: Sequence[str], l
     table = table.join(records, on="model").fill_nan(None).sort("rating", "model", descending=[True, False])
     first, second = (names.index(name) for name in table["model"][:2])
     lead = "clearly" if fit.effect(centred[first] - centred[second]).interval(level).low > 0 else "but not clearly"
+    unsized = int(kept["n"].sum()) - int(usable["n"].sum())
     told = {
-        f"Left out {count(kept.height - usable.height, 'verdict')} without lengths.": usable.height < kept.height,
+        f"Left out {count(unsized, 'verdict')} without lengths.": unsized,
         f"Intervals need {checks.TOO_FEW}.": table["low"].null_count(),
     }
     return Ranking(
@@ -167,7 +170,7 @@ def ranking_of(raw: pl.DataFrame, kept: pl.DataFrame, controls: Sequence[str], l
 
 
 def _duels(judgments: Judgments, judge: str | None) -> pl.DataFrame:
-    duels = judgments.duels.filter(judgments.rated_by(judge))
+    duels = judgments.pooled(judge)
     if duels.is_empty():
         raise AgentlensError("No parsed verdict compares two contestants on one item, so there is nothing to rank.")
     return duels
@@ -197,8 +200,13 @@ def _seats(duels: pl.DataFrame) -> tuple[list[str], Ints, Ints]:
 
 def _battles(duels: pl.DataFrame) -> pl.DataFrame:
     """What `a` won against `b`, with each pair from both sides."""
-    pairs = duels.group_by("a", "b").agg(won=Y.sum(), lost=(1 - Y).sum(), n=pl.len().cast(INT))
+    pairs = duels.group_by("a", "b").agg(won=(N * Y).sum(), lost=(N * (1 - Y)).sum(), n=N.sum().cast(INT))
     return pl.concat([pairs, pairs.with_columns(a="b", b="a", won="lost")])
+
+
+def _sides(duels: pl.DataFrame) -> pl.DataFrame:
+    """Each duel twice, with what each `model` `won` of its `n` battles."""
+    return pl.concat(duels.select("cluster", "n", model=seat, won=N * y) for seat, y in (("a", Y), ("b", 1 - Y)))
 
 
 def _check_graph(battles: pl.DataFrame) -> None:

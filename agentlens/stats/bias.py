@@ -29,11 +29,11 @@ def own_effect(judged: Votes, others: Votes, slot: Floats, own: Floats, n_items:
     fit = logistic.fit(design, outcome, item, row, n_items=n_items)
     # The others' log-odds are estimates. `error` is each item's share in each pair's.
     miss = (their_outcome - rate[their_pair]) / (seen * rate * (1 - rate))[their_pair]
-    error = sparse.csr_array((miss, (their_item, their_pair)), (n_items, size))
+    error = sparse.csc_array((miss, (their_item, their_pair)), (n_items, size))
     # Their noise flattens the slope, and the own term of a model that is simply the best would make up for it.
     # So give back what the noise takes from a judge with no bias.
     fair = logistic.fit(design[:, :2], outcome, item, row)
-    residual = sparse.csr_array((outcome - fair.fitted, (item, pair)), (n_items, size))
+    residual = sparse.csc_array((outcome - fair.fitted, (item, pair)), (n_items, size))
     noise = np.bincount(pair, fair.slope, size) @ (error * error).sum(axis=0)
     sharpness = np.clip(fair.coef[1], 0, SHARPEST)
     coef = fit.coef + fit.bread[1] * (sharpness * noise - (error * residual).sum())

@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.special import expit, stdtrit
 
 from agentlens.stats.rates import wilson
-from agentlens.stats.sample import FEWEST_UNITS, Floats, Interval, Ints, z_critical
+from agentlens.stats.sample import FEWEST_UNITS, Floats, Interval, Ints, Numbers, z_critical
 
 MOST_STEPS = 100
 
@@ -51,6 +51,7 @@ class Fit:
     row: Ints  # Each outcome's, in the design.
     coef: Floats
     fitted: Floats
+    count: Numbers  # Of the verdicts that each outcome is the mean of.
     bread: Floats  # The inverse of the information.
     blind: Floats  # Spans the contrasts that the data say nothing of.
     residual: sparse.coo_array  # One row an item, and one column a row of the design.
@@ -62,8 +63,8 @@ class Fit:
 
     @cached_property
     def slope(self) -> Floats:
-        """How fast each row's chance moves with its log-odds."""
-        return self.fitted * (1 - self.fitted)
+        """How fast each outcome's wins move with its log-odds."""
+        return self.count * self.fitted * (1 - self.fitted)
 
     @cached_property
     def _toss(self) -> float:
@@ -88,20 +89,22 @@ def fit(
     item: Ints,
     row: Ints | None = None,
     *,
+    count: Numbers = 1,
     n_items: int | None = None,
     smooth: bool = True,
     gram: Callable[[Floats], Floats] | None = None,
 ) -> Fit:
     """Fit outcomes between 0 and 1 on an array, or on a CSR array with its `gram`: XᵀWX, from the rows' weights.
 
-    Outcomes may share rows of the design: `row` then has each one's. `smooth` spreads half a verdict over the
-    outcomes, which keeps every fit finite.
+    Outcomes may share rows of the design: `row` then has each one's. An outcome is the mean of `count` verdicts.
+    `smooth` spreads half a verdict over the outcomes, which keeps every fit finite.
     """
-    n, (height, width) = len(outcome), design.shape
+    count = np.broadcast_to(count, len(outcome))
+    n, (height, width) = count.sum(), design.shape
     if smooth:
         outcome = (outcome * n + 0.25) / (n + 0.5)
-    row = np.arange(n) if row is None else row
-    seen, won = (np.bincount(row, weights, height).astype(np.float64) for weights in (None, outcome))
+    row = np.arange(len(outcome)) if row is None else row
+    seen, won = (np.bincount(row, weights, height).astype(np.float64) for weights in (count, count * outcome))
     gram = gram or partial(_gram, design)
     sizes, axes = np.linalg.eigh(whole := gram(seen))
     blind = axes[:, sizes <= 1e-11 * sizes.max()]
@@ -116,9 +119,10 @@ def fit(
             step /= 2
         coef, loss, fitted = coef + step, tried, expit(log_odds)
         information = gram(seen * fitted * (1 - fitted)) + padding
-    residual = sparse.coo_array((outcome - fitted[row], (item, row)), (n_items or int(item.max()) + 1, height))
+    fitted = fitted[row]
+    residual = sparse.coo_array((count * (outcome - fitted), (item, row)), (n_items or int(item.max()) + 1, height))
     bread, items = np.linalg.inv(information) - blind @ blind.T, int(np.count_nonzero(np.bincount(item)))
-    return Fit(design, row, coef, fitted[row], bread, blind, residual, items)
+    return Fit(design, row, coef, fitted, count, bread, blind, residual, items)
 
 
 def shared_rows(code: Ints, *terms: Floats) -> tuple[Ints, Ints]:

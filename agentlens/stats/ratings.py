@@ -9,14 +9,23 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from agentlens.stats import logistic
-from agentlens.stats.sample import Floats, Ints
+from agentlens.stats.sample import Floats, Ints, Numbers
 
 ELO_PER_LOG_ODDS = 400 / log(10)
 ELO_CENTRE = 1000.0
+_TIE = 5e-10  # Means of equal scores can differ by rounding.
 
 
 def bradley_terry(
-    a: Ints, b: Ints, a_wins: Floats, item: Ints, size: int, terms: Sequence[Floats] = (), *, smooth: bool = True
+    a: Ints,
+    b: Ints,
+    a_wins: Floats,
+    item: Ints,
+    size: int,
+    terms: Sequence[Floats] = (),
+    *,
+    count: Numbers = 1,
+    smooth: bool = True,
 ) -> logistic.Fit:
     """The coefficients are `size` strengths, then one for each of the further `terms`. A tie is a half."""
     one, row = logistic.shared_rows(pair := a * size + b, *terms)
@@ -31,7 +40,18 @@ def bradley_terry(
         met, border = met + met.T, design.T @ (values[:, 2:] * weight[:, None])
         return np.block([[np.diag(met.sum(axis=0)) - met, border[:size]], [border.T]])
 
-    return logistic.fit(design, a_wins, item, row, smooth=smooth, gram=gram)
+    return logistic.fit(design, a_wins, item, row, count=count, smooth=smooth, gram=gram)
+
+
+def round_robin(scores: Floats) -> tuple[Ints, Ints, Floats, Ints]:
+    """From scores by item, rater and contestant: each pair of contestants, and their results by item and pair.
+
+    Those are the first one's wins, ties as halves, and the number of raters that scored both.
+    """
+    a, b = np.triu_indices(scores.shape[-1], 1)
+    lead = scores.take(a, -1) - scores.take(b, -1)
+    met = (~np.isnan(lead)).sum(axis=1)
+    return a, b, (met + (lead > _TIE).sum(axis=1) - (lead < -_TIE).sum(axis=1)) / 2, met
 
 
 def groups(a: Ints, b: Ints, size: int, connection: Literal["weak", "strong"]) -> Ints:
