@@ -12,13 +12,14 @@ from typing import Any, TypeVar
 import polars as pl
 
 from agentlens.errors import AgentlensError
+from agentlens.loaders.mixed import extremes, stacked
 from agentlens.loaders.shelf import Backlog
 
 T = TypeVar("T")
 
 LINE = "_line"
 BLOCK_BYTES = 2**23
-ROWS_AT_ONCE = 1_000  # From a library that counts rows and not bytes.
+ROWS_AT_ONCE = 1_000  # The most from a library that counts rows and not bytes.
 CELL_BYTES = 16  # Polars leaves these out of the size of a text.
 
 
@@ -72,6 +73,15 @@ class Blocks:
             held.append(frame, size_of(frame))
         return Blocks(held)
 
+    @staticmethod
+    def alike(frames: Iterable[pl.DataFrame]) -> "Blocks":
+        """From frames that may differ in their columns or their types."""
+        blocks = Blocks.of(frames)
+        if len(blocks) == 1:
+            return blocks
+        empty = stacked(map(extremes, blocks)).clear()
+        return Blocks.of(stacked([empty, block]) for block in blocks)
+
     def __iter__(self) -> Iterator[pl.DataFrame]:
         return iter(self._frames)
 
@@ -79,7 +89,7 @@ class Blocks:
         return len(self._frames)
 
     def whole(self) -> pl.DataFrame:
-        return pl.concat(self, how="vertical_relaxed")
+        return stacked(self)
 
     def rows(self) -> Iterator[tuple[int, dict[str, Any]]]:
         """Each row, with its line or else its number."""
@@ -137,6 +147,11 @@ def joined(pieces: Iterable[T], size: Callable[[T], int]) -> Iterator[list[T]]:
     blocks = packed(pieces, size, BLOCK_BYTES)
     yield next(blocks, [])
     yield from blocks
+
+
+def rows_in_a_block(rows: int, size: int) -> int:
+    """Given that so many rows take so many bytes."""
+    return max(1, rows * BLOCK_BYTES // max(size, 1))
 
 
 def arrow_frames(batches: Iterable[Any], schema: Any) -> Iterator[pl.DataFrame]:

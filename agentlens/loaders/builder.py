@@ -13,6 +13,7 @@ import polars as pl
 from agentlens.loaders.columns import Report, is_ours, label_name, tidy
 from agentlens.loaders.derived import TOTAL_TOKENS, finished_steps, run_totals
 from agentlens.loaders.frames import complete, filled, frame_of, known_columns, nulls, without_unknown
+from agentlens.loaders.mixed import stacked
 from agentlens.loaders.run import Run, Score, Step
 from agentlens.tables import schema
 from agentlens.tables.schema import BOOL, FLOAT, INT, KEY, TEXT, Schema
@@ -113,7 +114,7 @@ def _with_own_columns(
         fields = [*frame_of([runs[row].fields for row in group]), *(labels[name][group] for name in chosen)]
         own = tidy(pl.DataFrame(fields), columns, lambda reason, row: report(reason, group[row]))  # noqa: B023
         tidied.append(pl.DataFrame([pl.Series("_row", group), *own]))
-    own = tidied[0] if len(tidied) == 1 else pl.concat(tidied, how="diagonal_relaxed").sort("_row")
+    own = tidied[0] if len(tidied) == 1 else stacked(tidied).sort("_row")
     return filled(own.drop("_row"), rows)[list(dict.fromkeys(rows.columns + own.columns[1:]))]
 
 

@@ -3,23 +3,27 @@
 import os
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
-from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from agentlens.errors import AgentlensError, MissingPathError
-from agentlens.loaders.blocks import CELL_BYTES, ROWS_AT_ONCE, Blocks, arrow_frames, joined, size_of
 from agentlens.loaders.blocks import LINE as LINE
+from agentlens.loaders.blocks import ROWS_AT_ONCE, Blocks, arrow_frames, joined, rows_in_a_block, size_of
 from agentlens.loaders.columns import is_ours
 from agentlens.loaders.delimited import FIRST_ROWS, text_rows
-from agentlens.loaders.shelf import fits
 from agentlens.tables.paths import as_path
 
 if TYPE_CHECKING:
     from agentlens.loaders.log import Log
 
-_EXPANSION = 8  # How much a Parquet file typically grows.
+# Spark's INT96 times would overflow as nanoseconds.
+_PARQUET = {
+    "buffer_size": 2**20,
+    "pre_buffer": False,
+    "arrow_extensions_enabled": False,
+    "coerce_int96_timestamp_unit": "us",
+}
 _TEXT_TABLES = (".csv", ".tsv", ".tab", ".psv")
 
 
@@ -55,25 +59,27 @@ def read_cells(log: "Log") -> Blocks | None:
 
 
 def _parquet(log: "Log") -> Blocks:
-    with log.on_disk() as path:
-        whole = pl.scan_parquet(path, glob=False, hive_partitioning=False)
-        schema, height = whole.collect_schema(), whole.select(pl.len()).collect().item()
-        if fits(path.stat().st_size * _EXPANSION + height * len(schema) * CELL_BYTES):
-            return Blocks.of([whole.collect()])
-        if "Int128" in str(schema):  # PyArrow cannot open such a file. Polars wrote it, in groups of modest size.
-            return Blocks.of(map(pl.concat, joined(whole.collect_batches(chunk_size=ROWS_AT_ONCE), size_of)))
-        return Blocks.of(block.cast(schema) for block in _parquet_blocks(path))
-
-
-def _parquet_blocks(path: Path) -> Iterator[pl.DataFrame]:
-    """Polars reads a whole group of rows, which may be the whole file. PyArrow does not, but is slow to import."""
+    """By PyArrow, since Polars holds a whole group of rows, which may be the whole file."""
     from pyarrow import ArrowException, parquet
 
-    try:
-        with parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False, arrow_extensions_enabled=False) as file:
-            yield from arrow_frames(file.iter_batches(ROWS_AT_ONCE, use_threads=False), file.schema_arrow)
-    except ArrowException as error:
-        raise ValueError(f"the Parquet file cannot be read: {error}") from error
+    with log.on_disk() as path:
+        try:
+            with parquet.ParquetFile(path, **_PARQUET) as file:
+                return Blocks.of(arrow_frames(_batches(file), file.schema_arrow))
+        except ArrowException as error:
+            if "more than 64 bits" not in str(error):
+                raise ValueError(f"the Parquet file cannot be read: {error}") from error
+        # Only Polars writes 128-bit integers, and only it can open their file.
+        table = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+        blocks = joined(table.collect_batches(chunk_size=ROWS_AT_ONCE), size_of)
+        return Blocks.of(pl.concat(block or [table.collect()]) for block in blocks)
+
+
+def _batches(file: Any) -> Iterator[Any]:
+    for number in range(file.num_row_groups):
+        group = file.metadata.row_group(number)
+        rows = min(rows_in_a_block(group.num_rows, group.total_byte_size), ROWS_AT_ONCE)
+        yield from file.iter_batches(rows, [number], use_threads=False)
 
 
 def sheets(log: "Log") -> Iterator[tuple[str, Blocks]]:

@@ -10,6 +10,7 @@ import polars as pl
 from agentlens.errors import AgentlensError, unknown
 from agentlens.loaders import spelling
 from agentlens.loaders.blocks import anywhere
+from agentlens.loaders.mixed import spelt
 from agentlens.loaders.plain import ending, is_error
 from agentlens.tables.schema import BOOL, FLOAT, INT, ORIGIN, PIECE, RUNS, RUNS_INTERNAL, STATUSES, TEXT, TIME
 
@@ -209,9 +210,7 @@ def _as_text(cells: pl.Series) -> pl.Series:
     if cells.dtype.is_nested():
         wrapped = cells.rename("v").to_frame().to_struct(cells.name).struct.json_encode()
         return wrapped.str.slice(len('{"v":')).str.strip_suffix("}").replace("null", None)
-    text = cells.cast(TEXT).str.strip_chars().replace("", None)
-    # pandas turns whole numbers into floats as soon as one is missing.
-    return text.str.strip_suffix(".0") if cells.dtype.is_float() else text
+    return spelt(cells).str.strip_chars().replace("", None)
 
 
 def _parse(text: pl.Series, kind: pl.DataType) -> pl.Series:
@@ -219,5 +218,5 @@ def _parse(text: pl.Series, kind: pl.DataType) -> pl.Series:
         return spelling.truth(text)
     if kind == TIME:
         return spelling.moment(text)
-    values = spelling.number(text)
+    values = spelling.number(text.replace({"true": "1", "false": "0"}))  # As in a column of nothing else.
     return values.round().cast(INT, strict=False) if kind == INT else values

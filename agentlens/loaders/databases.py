@@ -2,17 +2,16 @@
 
 from collections.abc import Iterator
 from contextlib import closing, suppress
-from itertools import chain
 from typing import Any
 
-import polars as pl
 from msgspec.msgpack import encode
 
-from agentlens.loaders.blocks import ROWS_AT_ONCE, Blocks, arrow_frames, joined
+from agentlens.loaders.blocks import ROWS_AT_ONCE, Blocks, arrow_frames, joined, rows_in_a_block
 from agentlens.loaders.frames import frame_of
 from agentlens.loaders.log import Log
 
 _DUCKDB: dict[str, Any] = {"enable_external_access": False, "threads": 1, "temp_directory": ""}
+_FEWEST_ROWS = 256  # Of a query. DuckDB unpacks 2,048 compressed cells for each, however few it needs.
 _SQLITE = b"SQLite format 3\0"
 
 
@@ -33,21 +32,11 @@ def _sqlite(log: Log) -> Iterator[tuple[str, Blocks]]:
         database.row_factory = sqlite3.Row
         try:
             for (name,) in database.execute(listing).fetchall():
-                yield name, _alike(Blocks.of(_frames(database.execute(f"select * from {_quoted(name)}"))))
+                rows = map(dict, database.execute(f"select * from {_quoted(name)}"))
+                # SQLite gives types to cells and not to columns.
+                yield name, Blocks.alike(map(frame_of, joined(rows, lambda row: len(encode(row)))))
         except sqlite3.Error as error:
             raise ValueError(f"the database cannot be read: {error}") from error
-
-
-def _frames(cursor: Any) -> Iterator[pl.DataFrame]:
-    batches = iter(lambda: list(map(dict, cursor.fetchmany(ROWS_AT_ONCE))), [])
-    return (frame_of(list(chain(*block))) for block in joined(batches, lambda rows: len(encode(rows))))
-
-
-def _alike(blocks: Blocks) -> Blocks:
-    """SQLite gives types to cells and not to columns, so a block's may not be those of the whole table."""
-    empty = [block.clear() for block in blocks]
-    schema = pl.concat(empty, how="vertical_relaxed").schema
-    return blocks if all(block.schema == schema for block in empty) else Blocks.of(b.cast(schema) for b in blocks)
 
 
 def _duckdb(log: Log) -> Iterator[tuple[str, Blocks]]:
@@ -59,21 +48,34 @@ def _duckdb(log: Log) -> Iterator[tuple[str, Blocks]]:
             for schema, name in database.sql(
                 "select schema_name, table_name from duckdb_tables() order by all"
             ).fetchall():
-                batches = database.sql(f"from {_quoted(schema)}.{_quoted(name)}").to_arrow_reader(ROWS_AT_ONCE)
-                yield name, Blocks.of(_uncached(arrow_frames(batches, batches.schema), database.cursor()))
+                table = f"{_quoted(schema)}.{_quoted(name)}"
+                columns = database.sql(f"from {table} limit 0").to_arrow_table().schema
+                yield name, Blocks.of(arrow_frames(_batches(database, table, columns.names), columns))
     except duckdb.Error as error:
         raise ValueError(f"the database cannot be read: {error}") from error
 
 
-def _uncached(frames: Iterator[pl.DataFrame], settings: Any) -> Iterator[pl.DataFrame]:
+def _batches(database: Any, table: str, names: list[str]) -> Iterator[Any]:
+    """A range of rows at a time, as long as the one before allows. One query would hold thousands, however long."""
+    table += f" t({', '.join(f'c{at}' for at in range(len(names)))})"  # A column called `rowid` would hide DuckDB's.
+    [(end,)] = database.sql(f"select coalesce(max(rowid) + 1, 0) from {table}").fetchall()
+    start, rows = 0, _FEWEST_ROWS
+    while start < end:
+        query, size = database.sql(f"from {table} where rowid >= {start} and rowid < {start + rows}"), 0
+        for batch in query.to_arrow_reader(min(rows // 16, ROWS_AT_ONCE)):
+            size += batch.nbytes
+            yield batch.rename_columns(names)
+        _empty_cache(database)
+        start, rows = start + rows, max(_FEWEST_ROWS, min(rows_in_a_block(rows, size), 4 * rows))
+
+
+def _empty_cache(database: Any) -> None:
     """DuckDB would keep the whole file. A low limit empties its cache, but would refuse long cells if it stayed."""
     import duckdb
 
-    for frame in frames:
-        with suppress(duckdb.OutOfMemoryException):
-            settings.execute("set memory_limit = '32MB'")
-        settings.execute("set memory_limit = '1TB'")
-        yield frame
+    with suppress(duckdb.OutOfMemoryException):
+        database.execute("set memory_limit = '32MB'")
+    database.execute("set memory_limit = '1TB'")
 
 
 def _quoted(name: str) -> str:

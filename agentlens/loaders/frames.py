@@ -9,8 +9,8 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from agentlens.loaders.decoding import as_text
-from agentlens.tables.schema import BOOL, FLOAT, INT, TEXT, TIME, Schema
+from agentlens.loaders.mixed import alike, inferred, spelt
+from agentlens.tables.schema import FLOAT, INT, TEXT, TIME, Schema
 
 
 def known_columns(records: Sequence[Any], fields: Schema) -> list[pl.Series]:
@@ -26,7 +26,7 @@ def known_columns(records: Sequence[Any], fields: Schema) -> list[pl.Series]:
 def frame_of(records: Sequence[dict[str, Any]]) -> pl.DataFrame:
     """Columns from dicts. Every record is looked at, so that a late field or a late 0.5 is kept."""
     names = dict.fromkeys(chain.from_iterable(records))
-    return pl.DataFrame([_inferred(str(name), [record.get(name) for record in records]) for name in names])
+    return pl.DataFrame([inferred(str(name), [record.get(name) for record in records]) for name in names])
 
 
 def complete(frame: pl.DataFrame, columns: Schema) -> pl.DataFrame:
@@ -49,7 +49,8 @@ def filled(rows: pl.DataFrame, fallback: pl.DataFrame) -> pl.DataFrame:
         if own is None or (own.null_count() == len(own) and own.dtype == other.dtype):
             columns[other.name] = other
         elif own.null_count():
-            columns[other.name] = own.fill_null(other)
+            first, second = alike([own.to_frame(), other.to_frame()])
+            columns[other.name] = first.to_series().fill_null(second.to_series())
     return pl.DataFrame(columns)
 
 
@@ -71,17 +72,14 @@ def _column(name: str, values: list[Any], kind: pl.DataType) -> pl.Series:
         column = pl.Series(name, values, kind)
     except (TypeError, OverflowError):
         # A log may hold 7 where text is expected, or 7.0 where a count is.
-        column = _inferred(name, values).cast(kind if kind != BOOL else FLOAT, strict=False).cast(kind)
+        if kind == TEXT:
+            return spelt(inferred(name, values))
+        column = pl.Series(name, list(map(_number, values)), FLOAT).fill_nan(None).cast(kind, strict=False)
     return column.fill_nan(None) if kind == FLOAT else column
 
 
-def _inferred(name: str, values: list[Any]) -> pl.Series:
-    kinds = set(map(type, values)) - {type(None)}
-    if not kinds:
-        return pl.Series(name, values, pl.Null)
-    for wanted, kind in (({str}, TEXT), ({bool}, BOOL), ({int}, INT), ({int, float}, FLOAT)):
-        if kinds <= wanted and (kind != INT or max(map(abs, filter(None, values)), default=0) < 2**63):
-            return pl.Series(name, values, kind, strict=False)
-        if kinds == wanted:
-            break
-    return pl.Series(name, list(map(as_text, values)), TEXT)
+def _number(value: Any) -> float | None:
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None

@@ -21,6 +21,7 @@ def plain_run(record: dict[str, Any]) -> Run:
             run.scores += _scores(run.fields.pop(name), is_subgoal)
     if is_error(error := run.fields.get("error")):
         run.crash(str(error), run.fields.pop("error_source", None))
+    if run.status or isinstance(error, float):  # Among text, a fraction would later pass for a message.
         run.labels["error"] = run.fields.pop("error")
     return run
 

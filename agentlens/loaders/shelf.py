@@ -40,11 +40,6 @@ def in_memory() -> Iterator[None]:
         _may_use_disk.reset(token)
 
 
-def fits(size: int) -> bool:
-    """Whether so many bytes may wait in memory."""
-    return size <= HELD_BYTES or not _may_use_disk.get()
-
-
 class Shelf(Generic[T]):
     """Values by key. A value may come in parts, in any order, and `join` puts an earlier and a later one together."""
 
@@ -55,7 +50,7 @@ class Shelf(Generic[T]):
 
     def make_room(self, size: int) -> None:
         """Call this before holding what was read from so many bytes."""
-        if not fits(self._size):
+        if self._size > HELD_BYTES and _may_use_disk.get():
             self._disk = self._disk or _Disk()
             self._put_away(self._disk)
         self._size += size + _OBJECT_BYTES
@@ -109,6 +104,13 @@ class Backlog(Generic[T]):
         return next(islice(self, position, None))
 
 
+def _spelt(key: Any) -> str:
+    """The same text for keys that a dict takes for the same, such as 2 and 2.0."""
+    if isinstance(key, tuple):
+        return f"({','.join(map(_spelt, key))})"
+    return repr(int(key) if isinstance(key, bool | float) and key % 1 == 0 else key)
+
+
 class _Disk:
     """Pickles in one file and their places in a database. Both have no name, so not even a kill leaves them behind."""
 
@@ -133,7 +135,7 @@ class _Disk:
     def parts_of(self, key: Any) -> list[Any]:
         with self._explaining():
             self._index.execute("create index if not exists by_key on parts (key)")
-            places = self._index.execute("select place from parts where key = ? order by place", [repr(key)])
+            places = self._index.execute("select place from parts where key = ? order by place", [_spelt(key)])
             return [self._read(place)[1] for (place,) in places]
 
     def groups(self, order: str) -> Iterator[tuple[Any, list[Any]]]:
@@ -151,7 +153,7 @@ class _Disk:
                 data = pickle.dumps(pair, pickle.HIGHEST_PROTOCOL)
             except RecursionError:  # JSON may be nested twice as deep as a pickle.
                 self._too_deep[place], data = pair, b" "
-            yield place, repr(pair[0])
+            yield place, _spelt(pair[0])
             place += self._file.write(data)
 
     def _read(self, place: int) -> tuple[Any, Any]:

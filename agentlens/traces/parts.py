@@ -14,6 +14,7 @@ from agentlens.errors import AgentlensError
 from agentlens.loaders.batch import BATCH_BYTES
 from agentlens.loaders.blocks import packed, size_of
 from agentlens.loaders.builder import Part
+from agentlens.loaders.mixed import extremes, stacked
 from agentlens.tables.schema import INT, KEY, PIECE, RUNS, RUNS_INTERNAL, TEXT
 from agentlens.tables.store import TABLES, Store
 from agentlens.text.words import listing
@@ -21,6 +22,7 @@ from agentlens.traces.workers import run_jobs
 
 SMALL_BYTES = 2**20
 _MOST_SMALL = 16
+_OURS = {*RUNS, *RUNS_INTERNAL, PIECE, "_label"}
 
 
 class StoredPart(Struct, frozen=True):
@@ -57,8 +59,8 @@ def combined(parts: Sequence[Part]) -> Part:
 
 def _with_common_types(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
     try:
-        return pl.concat(frames, how="diagonal_relaxed", rechunk=True)
-    except pl.exceptions.SchemaError as error:
+        return stacked(frames)
+    except pl.exceptions.PolarsError as error:
         kinds = {(name, kind) for frame in frames for name, kind in frame.schema.items() if kind != pl.Null}
         names = listing(sorted(name for name, count in Counter(name for name, _ in kinds).items() if count > 1))
         raise AgentlensError(f"The logs disagree on the type of {names}: {error}. Save them with one type.") from error
@@ -91,11 +93,17 @@ def read_rows(store: Store, part: StoredPart, table: str) -> pl.DataFrame:
 
 def common_columns(store: Store, parts: Iterable[StoredPart]) -> pl.DataFrame:
     """No runs, with every part's columns, each of a type that holds all its values."""
-    return combined([Part.of(store.read_file("runs", part.files["runs"], rows=0)) for part in parts]).runs.drop(PIECE)
+    return combined([Part.of(_extremes(store, name)) for name in files_of(parts, "runs")]).runs.drop(PIECE).clear()
+
+
+def _extremes(store: Store, name: str) -> pl.DataFrame:
+    empty = store.read_file("runs", name, rows=0)
+    labels = [column.name for column in empty if column.dtype == INT and column.name not in _OURS]
+    return stacked([empty, extremes(store.read_file("runs", name, labels))]) if labels else empty
 
 
 def read_runs(store: Store, part: StoredPart, columns: pl.DataFrame) -> pl.DataFrame:
-    return pl.concat([columns, read_rows(store, part, "runs")], how="diagonal_relaxed")
+    return stacked([columns, read_rows(store, part, "runs")])
 
 
 def read_parts(store: Store) -> list[StoredPart]:
@@ -165,8 +173,7 @@ def _rows_of(store: Store, part: StoredPart, pieces: list[int]) -> Part:
         return Part(Part.of().runs, Part.of().steps, Part.of().scores, problems)
     runs = read_rows(store, part, "runs").filter(pl.col(PIECE).is_in(pieces))
     if runs.height < part.runs:  # A label goes with the last run that had it.
-        ours = {*RUNS, *RUNS_INTERNAL, PIECE, "_label"}
-        runs = runs.drop(column.name for column in runs if column.name not in ours and not column.count())
+        runs = runs.drop(column.name for column in runs if column.name not in _OURS and not column.count())
     is_kept = pl.col(KEY).is_in(runs[KEY].implode())
     steps = store.scan_steps(files_of([part], "steps")).filter(is_kept).collect()
     return Part(runs, steps, read_rows(store, part, "scores").filter(is_kept), problems)

@@ -10,14 +10,17 @@ import tempfile
 import tracemalloc
 import zipfile
 from contextlib import closing, contextmanager, nullcontext
+from datetime import UTC, datetime
 from pathlib import Path
 
 import duckdb
 import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
+from pyarrow import parquet
 
 import agentlens as al
 from agentlens.errors import AgentlensError
@@ -67,6 +70,18 @@ def parts_of(path):
     return parse(pieces_of(discover(path, None, Options()), Options(), None)[0], Options(), Path.cwd())
 
 
+def saved(frame, path):
+    if path.suffix == ".db":
+        with closing(sqlite3.connect(path)) as database:
+            frame.to_pandas().to_sql("runs", database, index=False)
+    elif path.suffix == ".duckdb":
+        with duckdb.connect(path) as database:
+            database.execute("create table runs as from frame")
+    else:
+        (frame.write_csv if path.suffix == ".csv" else frame.write_parquet)(path)
+    return path
+
+
 def trips(count):
     return [span for n in range(count) for span in tracers.trip(f"t{n}-", f"task{n}")]
 
@@ -105,7 +120,10 @@ def tau_bench(count):
 SPANNING = {"events": events, "trials": trials, "codex": codex, "agentbench": agentbench, "tau-bench": tau_bench}
 
 
-@given(st.lists(st.sampled_from([1, "1", 20, 3, None, ("a", 1), "\ud800"]), max_size=20), st.integers(0, 2_000))
+@given(
+    st.lists(st.sampled_from([1, 1.0, True, "1", 20, 1.5, None, ("a", 1), ("a", 1.0), "\ud800"]), max_size=20),
+    st.integers(0, 2_000),
+)
 @settings(max_examples=40, deadline=None, derandomize=True)
 def test_a_shelf_is_a_dict_of_lists_and_a_backlog_a_list(keys, held):
     with limits(held):
@@ -126,6 +144,14 @@ def test_spans_in_no_order_meet_on_the_disk(tmp_path, tracer):
         random.Random(0).shuffle(records)
     runs = assert_same_when_large(write_lines(tmp_path / "spans.jsonl", records * 2)).runs
     assert sorted(runs.select("task_id", "input_tokens").rows()) == [(f"task{n}", 1000) for n in range(3)]
+
+
+def test_a_trace_id_is_the_same_as_a_float(tmp_path):
+    spans = tracers.flat(trips(1))
+    for number, span in enumerate(spans):
+        span["context"]["trace_id"] = (2, 2.0)[number % 2]
+    runs = assert_same_when_large(write_lines(tmp_path / "spans.jsonl", spans)).runs
+    assert runs.select("run_id", "input_tokens").rows() == [("2", 1000)]
 
 
 def test_old_langsmith_runs_find_their_root_and_feedback_on_the_disk(tmp_path):
@@ -252,15 +278,7 @@ def test_every_kind_of_table_is_read_in_blocks(tmp_path, name, kind):
         "events": [event | {"content": json.dumps(event["content"]), "latency_ms": "?"} for event in events(3)],
         "chat": [{"task_id": n, "messages": json.dumps(chat()["messages"]) if n else None} for n in range(3)],
     }
-    frame, path = pl.DataFrame(records[kind]), tmp_path / name
-    if name == "log.db":
-        with closing(sqlite3.connect(path)) as database:
-            frame.to_pandas().to_sql("runs", database, index=False)
-    elif name == "log.duckdb":
-        with duckdb.connect(path) as database:
-            database.execute("create table runs as from frame")
-    else:
-        (frame.write_csv if name == "log.csv" else frame.write_parquet)(path)
+    path = saved(pl.DataFrame(records[kind]), tmp_path / name)
     assert assert_same_when_large(path).runs["format"].len() == 3
     with limits():
         assert kind != "table" or [part.runs.height for part in parts_of(path) if part.runs.height] == [1, 1, 1]
@@ -271,6 +289,30 @@ def test_parquet_with_128_bit_integers_is_read_in_blocks(tmp_path, kind):
     frame = pl.DataFrame({"task_id": ["a", "b"], "success": True, "input_tokens": pl.Series([5, 7], dtype=kind)})
     frame.write_parquet(tmp_path / "runs.parquet")
     assert assert_same_when_large(tmp_path / "runs.parquet").runs["input_tokens"].to_list() == [5, 7]
+
+
+def test_sparks_times_are_right_in_any_century(tmp_path):
+    times = [datetime(year, 1, 2, 3, 4, 5, 6, UTC) for year in (1600, 2026, 2263, 9999)]
+    table = pa.table({"task_id": list("abcd"), "success": [True] * 4, "started_at": times})
+    parquet.write_table(table, tmp_path / "runs.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
+    assert assert_same_when_large(tmp_path / "runs.parquet").runs["started_at"].to_list() == times
+
+
+@pytest.mark.parametrize("name", ["log.parquet", "log.db", "log.duckdb"])
+def test_long_cells_come_a_few_at_a_time(tmp_path, name):
+    frame = pl.DataFrame({"task_id": range(600), "success": True, "output": [f"{n:2000}" for n in range(600)]})
+    with limits(block=40_000, rows=1_000):
+        heights = [part.runs.height for part in parts_of(saved(frame, tmp_path / name))]
+    assert sum(heights) == 600
+    assert max(heights) <= 40
+
+
+def test_duckdb_rows_are_all_read_past_deleted_ones_and_a_column_called_rowid(tmp_path):
+    with duckdb.connect(tmp_path / "runs.duckdb") as database:
+        database.execute("create table empty (task_id text, success bool)")
+        database.execute("create table runs as select n task_id, true success, -n rowid from range(9000) t(n)")
+        database.execute("delete from runs where task_id between 300 and 8000")
+    assert al.load(tmp_path / "runs.duckdb").runs["rowid"].to_list() == [-n for n in (*range(300), *range(8001, 9000))]
 
 
 def test_a_sqlite_column_has_one_type_in_every_block(tmp_path):

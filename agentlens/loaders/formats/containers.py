@@ -53,9 +53,7 @@ def _contents(log: Log) -> Iterator[tuple[str, Log]]:
 def _stacked(tables: dict[str, Blocks], log: Log) -> Blocks:
     if len(tables) == 1:
         return next(iter(tables.values()))
-    empty = [_with_agent(table.first.clear(), name, log) for name, table in tables.items()]
-    blocks = (_with_agent(block, name, log) for name, table in tables.items() for block in table)
-    return Blocks.of(pl.concat([*empty, block], how="diagonal_relaxed") for block in blocks)
+    return Blocks.alike(_with_agent(block, name, log) for name, table in tables.items() for block in table)
 
 
 def _with_agent(table: pl.DataFrame, name: str, log: Log) -> pl.DataFrame:
