@@ -10,7 +10,7 @@ import polars as pl
 
 from agentlens.errors import AgentlensError
 from agentlens.loaders.blocks import Blocks
-from agentlens.loaders.builder import Part, build, children
+from agentlens.loaders.builder import Part, build, children, one_each
 from agentlens.loaders.columns import tidy
 from agentlens.loaders.derived import TOTAL_TOKENS
 from agentlens.loaders.log import BAD_RECORD, Options
@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 BATCH_BYTES = 2**25
 _ROWS_AT_ONCE = 5_000
-_RUN_BYTES, _PROBLEM_BYTES = 2_000, 1_000  # Of one that waits as Python objects.
+_RUN_BYTES, _LISTED_BYTES, _PROBLEM_BYTES = 2_000, 500, 1_000  # Of one that waits as Python objects.
 _WEIGH_EVERY = 13  # A sample is enough to notice long texts. This is no multiple of a usual count of agents or trials.
 _BAD_VALUE = (*BAD_RECORD, pl.exceptions.PolarsError, pl.exceptions.PanicException)
 _ORIGIN = {"format": TEXT, "source": TEXT, "_label": TEXT, PIECE: INT}
@@ -50,7 +50,9 @@ class Batch:
         """Whether the batch is now full."""
         self.recent.append((run, key, origin))
         self.recent_rows += len(run.steps) + len(run.scores) + 1
-        if len(self.recent) % _WEIGH_EVERY == 1:
+        if run.each:
+            self.size += _LISTED_BYTES * run.count
+        elif len(self.recent) % _WEIGH_EVERY == 1:
             self.recent_bytes += _weight(run) * _WEIGH_EVERY
         if self.recent_rows >= _ROWS_AT_ONCE or self.recent_bytes >= BATCH_BYTES:
             self._convert()
@@ -120,8 +122,9 @@ class Batch:
         files = [numbers.setdefault(origin, len(numbers)) for origin in origins]
         part = build(runs, keys, files, steps, scores, self.options.columns, report)
         where = pl.DataFrame(list(numbers), _ORIGIN, orient="row")[files]
+        rows = one_each(pl.DataFrame(part.runs.to_dict() | where.to_dict()), runs)
         self.problems += problems
-        return replace(part, runs=pl.DataFrame(part.runs.to_dict() | where.to_dict()))
+        return replace(part, runs=rows)
 
 
 def table_parts(table: Blocks, options: Options, key: int, origin: Origin) -> Iterator[Part]:

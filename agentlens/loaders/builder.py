@@ -12,19 +12,20 @@ import polars as pl
 
 from agentlens.loaders.columns import Report, is_ours, label_name, tidy
 from agentlens.loaders.derived import TOTAL_TOKENS, finished_steps, run_totals
-from agentlens.loaders.frames import complete, filled, frame_of, known_columns, nulls, without_unknown
+from agentlens.loaders.frames import complete, filled, frame_of, known_columns, nulls, typed, without_unknown
 from agentlens.loaders.mixed import stacked
 from agentlens.loaders.run import Run, Score, Step
 from agentlens.tables import schema
 from agentlens.tables.schema import BOOL, FLOAT, INT, KEY, TEXT, Schema
 
 _STEP_FIELDS = {name: schema.STEPS.get(name, TEXT) for name in Step.__struct_fields__}
-_SCORE_FIELDS = {name: schema.SCORES.get(name, FLOAT) for name in Score.__struct_fields__}
+_SCORE_FIELDS = {name: schema.SCORES.get(name, FLOAT) for name in Score.__struct_fields__} | {"nth": INT}
 _RUN_FIELDS = {name: kind for name, kind in schema.RUNS.items() if name in Run.__struct_fields__} | {
     "identity": TEXT,
     "outcome": TEXT,
     "verdict_only": BOOL,
 }
+_INTERNAL = {name: f"_{name}" for name in _RUN_FIELDS if name not in schema.RUNS}
 _STEPS = schema.STEPS | schema.STEPS_INTERNAL
 _SCORES = schema.SCORES | schema.SCORES_INTERNAL
 _NO_STEPS, _NO_SCORES = pl.DataFrame(schema=_STEPS), pl.DataFrame(schema=_SCORES)
@@ -73,8 +74,25 @@ def build(
         steps = finished_steps(complete(steps, _STEP_FIELDS))
         # What a run does not state is filled from its steps.
         rows = filled(rows, rows[[KEY]].join(run_totals(steps), on=KEY, how="left", maintain_order="left"))
+    if "nth" in scores:
+        scores = scores.with_columns(pl.col(KEY) + pl.col("nth").fill_null(0)).drop("nth")
     scores = complete(scores.rename({"weight": "_weight"}, strict=False), _SCORES)
     return replace(Part.of(rows), steps=complete(without_unknown(steps), _STEPS), scores=scores)
+
+
+def one_each(rows: pl.DataFrame, runs: Sequence[Run]) -> pl.DataFrame:
+    """From a row for each of these, a row for each run that they stand for."""
+    names = {name for run in runs if run.each for name in run.each}
+    if not names:
+        return rows
+    counts = pl.DataFrame({"count": [run.count for run in runs]})
+    places = counts.select(nth=pl.int_ranges("count")).with_row_index().explode("nth").drop_nulls()
+    rows = rows[places["index"]].with_columns(pl.col(KEY) + places["nth"])
+    for name in names:
+        values: list[Any] = reduce(iadd, ((run.each or {}).get(name) or [None] * run.count for run in runs), [])
+        own = typed(_INTERNAL.get(name, name), values, _RUN_FIELDS[name])
+        rows = rows.with_columns(own.fill_null(rows[own.name]))
+    return rows
 
 
 def _children(runs: Sequence[Run], keys: Sequence[int], attribute: str, fields: Schema) -> pl.DataFrame:
@@ -86,7 +104,7 @@ def _children(runs: Sequence[Run], keys: Sequence[int], attribute: str, fields: 
 def _run_rows(runs: Sequence[Run], key: pl.Series) -> pl.DataFrame:
     rows = complete(pl.DataFrame([key, *known_columns(runs, _RUN_FIELDS)]), _RUN_FIELDS)
     shared = [_shared_json(runs, name) for name in ("config", "case", "tools")]
-    return rows.rename({name: f"_{name}" for name in _RUN_FIELDS if name not in schema.RUNS}).hstack(shared)
+    return rows.rename(_INTERNAL).hstack(shared)
 
 
 def _shared_json(runs: Sequence[Run], name: str) -> pl.Series:

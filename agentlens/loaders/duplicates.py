@@ -12,6 +12,7 @@ from agentlens.text.words import listing
 
 _IS_TIMED = pl.any_horizontal(pl.col("started_at", "duration").is_not_null())
 _HAS_IDENTITY = pl.col("_identity").is_not_null()
+_HAS_TWIN = _HAS_IDENTITY & pl.col("_identity").hash().is_duplicated()  # Few have, and the rest need no closer look.
 
 
 def without_parts(runs: Shards, absolute: Callable[[str], str]) -> Shards:
@@ -36,7 +37,7 @@ def with_settings_of_twins(runs: Shards) -> Shards:
     config, length, on = pl.col("_config"), pl.col("_config").str.len_bytes(), ["source", "model", "_config"]
 
     def fuller_settings(rows: pl.DataFrame) -> pl.DataFrame:
-        summaries = rows.lazy().filter(_HAS_IDENTITY, config.is_not_null())
+        summaries = rows.lazy().filter(_HAS_TWIN, config.is_not_null())
         summaries = summaries.with_columns(fuller=config.get(length.arg_max()).over("_label", "_identity"))
         return summaries.filter(pl.col("fuller") != config).select(ROW, *on, "fuller").collect()
 
@@ -45,7 +46,7 @@ def with_settings_of_twins(runs: Shards) -> Shards:
         return joined.with_columns(_config=pl.coalesce("fuller", config)).drop("fuller")
 
     fuller = runs.grouped("_identity").firsts(on, fuller_settings).drop(ROW)
-    return runs.map(filled)
+    return runs.map(filled) if fuller.height else runs
 
 
 def without_duplicates(runs: Shards, notes: list[str]) -> Shards:
@@ -99,7 +100,7 @@ def _without_superseded(runs: pl.DataFrame) -> pl.DataFrame:
     merits = (pl.col("success").is_not_null(), pl.col("_steps").fill_null(0) > 0, finished, "started_at", "_steps")
     superseded = (
         runs.select(ROW, "agent", "_identity", "_steps", "status", "started_at", "success")
-        .filter(_HAS_IDENTITY)
+        .filter(_HAS_TWIN)
         .sort(merits, descending=True, nulls_last=True, maintain_order=True)
         .filter(~pl.struct("agent", "_identity").is_first_distinct())
     )

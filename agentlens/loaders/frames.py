@@ -20,7 +20,7 @@ def known_columns(records: Sequence[Any], fields: Schema) -> list[pl.Series]:
     names = records[0].__struct_fields__ if records else ()
     unset = [None] * len(records)
     values = ((name, cells[at :: len(names)]) for at, name in enumerate(names) if name in fields)
-    return [_column(name, own, fields[name]) for name, own in values if own != unset]
+    return [typed(name, own, fields[name]) for name, own in values if own != unset]
 
 
 def frame_of(records: Sequence[dict[str, Any]]) -> pl.DataFrame:
@@ -65,9 +65,9 @@ def _many_nulls(name: str, kind: pl.DataType) -> pl.Series:
     return _many_nulls("", kind).alias(name) if name else pl.Series(dtype=kind).clear(2**17)
 
 
-def _column(name: str, values: list[Any], kind: pl.DataType) -> pl.Series:
+def typed(name: str, values: list[Any], kind: pl.DataType) -> pl.Series:
     if kind == TIME:
-        return (_column(name, values, FLOAT) * 1e6).round().cast(INT, strict=False).cast(TIME)
+        return (typed(name, values, FLOAT) * 1e6).round().cast(INT, strict=False).cast(TIME)
     try:
         column = pl.Series(name, values, kind)
     except (TypeError, OverflowError):

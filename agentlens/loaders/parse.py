@@ -84,12 +84,14 @@ def _fill(batch: Batch, log: Log, key: int, source: str, fallback: Format | None
             return
         origin, made = Origin(format.name, source, log.unit.label, key), format.read(log)
         items: Iterable[Run | Blocks] = [made] if isinstance(made, Blocks) else made
-        for run_key, item in enumerate(items, key):
+        for item in items:
             if isinstance(item, Blocks):
                 yield from batch.flush()
-                yield from table_parts(item, log.options, run_key, origin)
-            elif batch.add(item, run_key, origin):
+                yield from table_parts(item, log.options, key, origin)
+                continue
+            if batch.add(item, key, origin):
                 yield from batch.flush()
+            key += item.count
     except AgentlensError as error:
         if log.path.name in str(error):
             raise

@@ -48,6 +48,7 @@ class Score(Struct, gc=False):
     step: int | None = None
     reason: str | None = None
     weight: float | None = None
+    nth: int | None = None  # Which of the runs in `Run.each` it is on.
 
 
 class Run(Struct, kw_only=True):
@@ -88,11 +89,17 @@ class Run(Struct, kw_only=True):
     tools: dict[str, Any] | None = None  # Each tool's JSON Schema, by name.
     verdict_only: bool = False  # From a results file: joins the task's trajectory when there is one.
     line: int | None = None
+    each: dict[str, list[Any]] | None = None  # For a list of results: the fields in which its runs differ.
 
     steps: list[Step] = []
     scores: list[Score] = []
     _waiting: list[tuple[Any, Step]] = []  # The latest turn's calls that have no result yet.
     _overdue: dict[Any, Step] = {}  # Those of earlier turns, by id.
+
+    @property
+    def count(self) -> int:
+        """How many runs this stands for."""
+        return len(next(iter(self.each.values()))) if self.each else 1
 
     def say(self, kind: str, text: Any) -> Step:
         """Add a `system` or `user` message."""

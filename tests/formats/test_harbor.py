@@ -55,6 +55,27 @@ def test_a_summary_counts_every_trial_and_the_reward_decides(tmp_path):
     ]
 
 
+def test_summaries_share_a_batch_with_other_runs_and_keep_their_scores(tmp_path):
+    rewards = {"style": {"0.5": ["a__1", "b__1"]}, "reward": {"1.0": ["b__1"], "0.0": ["c__1"]}}
+    evals = {"solver__m__none": {}, "solver__m__tb": {"reward_stats": rewards}}
+    write(tmp_path / "1.jsonl", '{"task_id": "x", "agent": "own", "passed": true, "scores": {"tone": 1}}')
+    write(tmp_path / "2/result.json", {"n_total_trials": 3, "stats": {"evals": evals}})
+    write(tmp_path / "3.jsonl", '{"task_id": "y", "agent": "own", "passed": false, "scores": {"tone": 0}}')
+    traces = al.load(tmp_path, strict=True)
+    assert traces.runs.select("task_id", "success", "score").rows() == [
+        ("x", True, None), ("a", False, 0.5), ("b", True, 1), ("c", False, 0), ("y", False, None),
+    ]  # fmt: skip
+    assert traces.scores.join(traces.runs, on="run_id", maintain_order="left")["task_id", "name", "value"].rows() == [
+        ("x", "tone", 1), ("b", "style", 0.5), ("b", "reward", 1), ("y", "tone", 0),
+    ]  # fmt: skip
+
+
+def test_a_summary_of_no_trials_adds_no_run(tmp_path):
+    write(tmp_path / "1/result.json", {"n_total_trials": 3, "stats": {"evals": {"solver__m__tb": {}}}})
+    with pytest.raises(al.AgentlensError, match="No logs"):
+        al.load(tmp_path)
+
+
 def test_a_trial_s_folder_replaces_its_row_in_the_summary(tmp_path):
     job(tmp_path)
     for name in ("a__2", "b__2"):

@@ -102,9 +102,10 @@ def read(log: Log) -> Iterator[Run]:
     agent, task = config.agent, config.task
     info = result.agent_info or _AgentInfo()
     model = (info.model_info or {}).get("name") or (agent.model_name and agent.model_name.split("/", 1)[-1])
-    run = trial(result.trial_name or config.trial_name or log.path.parent.name, model, info.name or _scaffold(agent))
-    run.task_id = result.task_name or task.name or PurePosixPath(task.path or "").name or run.task_id
-    run.suite, run.config = result.source or task.source, settings(agent.kwargs) | (run.config or {})
+    name = result.trial_name or config.trial_name or log.path.parent.name
+    run = Run(run_id=name, identity=namespace(model) + name, model=model, suite=result.source or task.source)
+    run.task_id = result.task_name or task.name or PurePosixPath(task.path or "").name or task_of(name)
+    run.config = settings(agent.kwargs) | {"scaffold": info.name or _scaffold(agent)}
     stages = result.step_results or [result]
     for stage in stages:
         _add_steps(run, log.beside(f"{f'steps/{stage.step_name}/' if stage.step_name else ''}agent/trajectory.json"))
@@ -118,16 +119,14 @@ def read(log: Log) -> Iterator[Run]:
     yield run
 
 
-def trial(name: str, model: str | None, scaffold: str | None) -> Run:
-    """A trial named `<task>__<random suffix>`, which its job's summary names too."""
-    task = name.rpartition("__")[0] or name
-    return Run(
-        run_id=name,
-        identity=f"harbor/{str(model).rpartition('/')[2]}/{name}",
-        task_id=task,
-        model=model,
-        config={"scaffold": scaffold},
-    )
+def namespace(model: str | None) -> str:
+    """Before a trial's name, this makes the identity that its folder and its job's summary share."""
+    return f"harbor/{str(model).rpartition('/')[2]}/"
+
+
+def task_of(name: str) -> str:
+    """A trial is named `<task>__<random suffix>`."""
+    return name.rpartition("__")[0] or name
 
 
 def end(run: Run, exception: str) -> None:

@@ -34,16 +34,20 @@ def read(log: Log) -> Iterator[Run]:
     path, benchmark = full_path(log), log.name.removesuffix(".json")
     in_layout = path.parent.name == "instance_results"
     home = path.parent.parent if in_layout else path.parent
-    runs = list(_verdicts(log))
-    solved, size = sum(bool(run.success) for run in runs), _SIZES.get(benchmark, 0) if in_layout else 0
-    if len(runs) < size:
+    verdicts = dict(_verdicts(log))
+    # A null verdict is a failure, as it is in the published score.
+    successes = [bool(verdict.resolved) for verdict in verdicts.values()]
+    costs = [verdict.cost or None for verdict in verdicts.values()]
+    runs = [Run(each={"task_id": list(verdicts), "success": successes, "cost": costs})]
+    solved, size = sum(successes), _SIZES.get(benchmark, 0) if in_layout else 0
+    if len(verdicts) < size:
         note = (
-            f"{home.name} has {len(runs)} of {benchmark}'s {size} tasks. The leaderboard counts the rest as failures "
-            f"({solved / size:.1%}); to do so, pass every id as tasks=."
+            f"{home.name} has {len(verdicts)} of {benchmark}'s {size} tasks. The leaderboard counts the rest as "
+            f"failures ({solved / size:.1%}); to do so, pass every id as tasks=."
         )
         runs.append(the_rest(note))
-    elif runs and in_layout:
-        runs[0].labels[NOTE] = _disagreement(log, benchmark, 100 * solved / len(runs))
+    elif verdicts and in_layout:
+        runs[0].labels[NOTE] = _disagreement(log, benchmark, 100 * solved / len(verdicts))
     model, suite = (home.name, benchmark) if in_layout or benchmark in _SIZES else (None, None)
     # In SWE-bench's own submissions, this file repeats the reports that lie beside it.
     labels = {RESULTS: str(home)} if benchmark == "per_instance_details" else {}
@@ -53,15 +57,12 @@ def read(log: Log) -> Iterator[Run]:
         yield run
 
 
-def _verdicts(log: Log) -> Iterator[Run]:
-    """A null verdict is a failure, as it is in the published score."""
+def _verdicts(log: Log) -> Iterator[tuple[str, _Verdict]]:
     for task, entry in log.first.items():
         try:
-            verdict = decode(entry, _Verdict)
+            yield task, decode(entry, _Verdict)
         except BAD_RECORD as error:
             log.problem(f"{task}: {error}")
-        else:
-            yield Run(task_id=task, success=bool(verdict.resolved), cost=verdict.cost or None)
 
 
 def _disagreement(log: Log, benchmark: str, percent: float) -> str | None:

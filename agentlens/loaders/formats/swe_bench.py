@@ -81,9 +81,9 @@ def _is_prediction(log: Log) -> bool:
 
 def _from_lists(lists: dict[str, Any]) -> list[Run]:
     """The lists overlap, repeat ids and leave tasks out."""
-    resolved = dict.fromkeys(lists["resolved_ids"] if "resolved_ids" in lists else lists["resolved"])
+    resolved = set(lists["resolved_ids"] if "resolved_ids" in lists else lists["resolved"])
     others = {key: ids for key in (*_ATTEMPTED, *_UNGRADED) if isinstance(ids := lists.get(key), list)}
-    tasks = sorted({*resolved, *(task for ids in others.values() for task in ids)})
+    tasks = sorted(resolved.union(*others.values()))
     size, note = lists.get("total_instances"), None
     if not isinstance(size, int):
         note = "Lists of ids can leave out tasks that failed, which raises the rate. Pass every id as tasks=."
@@ -93,7 +93,7 @@ def _from_lists(lists: dict[str, Any]) -> list[Run]:
             f"failures ({len(resolved) / size:.1%}); to do so, pass every id as tasks=."
         )
     rest = the_rest(note, only_solved=not others.keys() & set(_ATTEMPTED))
-    return [*(Run(task_id=task, success=task in resolved) for task in tasks), rest]
+    return [Run(each={"task_id": tasks, "success": [task in resolved for task in tasks]}), rest]
 
 
 def _from_report(log: Log, folder: str) -> list[Run]:
