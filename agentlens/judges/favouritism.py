@@ -7,6 +7,7 @@ from itertools import chain
 from math import isnan
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from agentlens.errors import unknown
@@ -125,7 +126,7 @@ def _duels(part: Judgments, kin: Kinship, scope: Scope) -> pl.DataFrame:
 
 
 def _check(judge: str, duels: pl.DataFrame, relatives: list[str], can_fit: bool, level: float) -> Row:
-    mine, others = duels.filter(judge=judge), duels.filter(~pl.col("judge").is_in(relatives))
+    mine, others = duels.filter(judge=judge), duels.lazy().filter(~pl.col("judge").is_in(relatives))
     references = {
         NEUTRAL: others.filter(~IS_HUMAN, ~pl.col("takes_part")),
         PEOPLE: others.filter(IS_HUMAN),
@@ -133,7 +134,7 @@ def _check(judge: str, duels: pl.DataFrame, relatives: list[str], can_fit: bool,
     }
     fits = (NEUTRAL, PEOPLE) if can_fit else ()
     fitted = ((name, _fitted(judge, mine, references[name], level)) for name in fits)
-    gaps = ((name, _gap(judge, mine, rows, others, level)) for name, rows in references.items())
+    gaps = ((name, _gap(judge, mine, rows.collect(), others.collect(), level)) for name, rows in references.items())
     for name, row in chain(fitted, gaps):
         if row:
             return row | {"reference": name}
@@ -143,15 +144,17 @@ def _check(judge: str, duels: pl.DataFrame, relatives: list[str], can_fit: bool,
     return checks.unmeasured(judge, needs)
 
 
-def _fitted(judge: str, mine: pl.DataFrame, others: pl.DataFrame, level: float) -> Row | None:
-    mine = mine.filter(pl.col("pair").is_in(others["pair"].unique().implode()))
+def _fitted(judge: str, mine: pl.DataFrame, reference: pl.LazyFrame, level: float) -> Row | None:
+    others = reference.select("y", "pair", "cluster").collect()
+    mine = mine.filter(np.isin(mine["pair"].to_numpy(), others["pair"].to_numpy()))
     own = mine.filter(pl.col("own") != 0)
     if own["cluster"].n_unique() < FEWEST_UNITS or mine["pair"].n_unique() < FEWEST_FOR_FIT:
         return None
-    both = pl.concat([mine, others])
-    outcome, pair, item, n = both["y"].to_numpy(), both["pair"].to_numpy(), both["cluster"].to_numpy(), mine.height
-    judged, theirs = ((outcome[rows], pair[rows], item[rows]) for rows in (slice(n), slice(n, None)))
-    effect, expected = bias.own_effect(judged, theirs, mine["slot"].to_numpy(), mine["own"].to_numpy(), item.max() + 1)
+    judged, theirs = (
+        (rows["y"].to_numpy(), rows["pair"].to_numpy(), rows["cluster"].to_numpy()) for rows in (mine, others)
+    )
+    n_items = max(judged[2].max(), theirs[2].max()) + 1
+    effect, expected = bias.own_effect(judged, theirs, mine["slot"].to_numpy(), mine["own"].to_numpy(), n_items)
     found = effect.interval(level)
     if isnan(found.low):
         return None

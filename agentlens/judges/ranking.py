@@ -97,7 +97,7 @@ def win_rates(
         rows.append({"model": name, **vars(rate), "length_controlled": None, "n": int(n.sum())})
     table = pl.DataFrame(rows, schema_overrides={"length_controlled": FLOAT}).fill_nan(None)
     if (sized := duels.drop_nulls("longer"))["longer"].ne(0).any():
-        _, fit = fit_duels(sized, ["slot", "length"])
+        _, fit = fit_duels(sized, [*["slot"] * judgments.is_pairwise, "length"])
         if fit.term(-1).items:
             level = sized.with_columns(y=expit(fit.design @ np.append(fit.coef[:-1], 0))[fit.row])
             rates = _sides(level).group_by("model").agg(length_controlled=_WIN_RATE)

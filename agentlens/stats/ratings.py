@@ -50,8 +50,8 @@ def round_robin(scores: Floats) -> tuple[Ints, Ints, Floats, Ints]:
     """
     a, b = np.triu_indices(scores.shape[-1], 1)
     lead = scores.take(a, -1) - scores.take(b, -1)
-    met = (~np.isnan(lead)).sum(axis=1)
-    return a, b, (met + (lead > _TIE).sum(axis=1) - (lead < -_TIE).sum(axis=1)) / 2, met
+    won, lost, met = (each.sum(axis=1, dtype=np.int32) for each in (lead > _TIE, lead < -_TIE, ~np.isnan(lead)))
+    return a, b, (met + won - lost) / 2, met
 
 
 def groups(a: Ints, b: Ints, size: int, connection: Literal["weak", "strong"]) -> Ints:

@@ -124,3 +124,65 @@ def test_bradley_terry_matches_a_plain_logistic_fit():
     effects = [fit.effect(np.eye(6)[at] - np.eye(6)[0] * (at < 5)) for at in range(1, 6)]
     assert [effect.value for effect in effects] == pytest.approx(theirs.params, abs=1e-6)
     assert [np.linalg.norm(effect.pull) for effect in effects] == pytest.approx(theirs.bse, abs=1e-6)
+
+
+def scored(*rows):
+    return J.load(pl.DataFrame(rows, ["item", "judge", "model", "score", "length"], orient="row"))
+
+
+def test_win_rates_from_scores_by_hand():
+    """Under j, x beats y and z, which tie. Under k, y beats x, and z is unparsed. Under m, z beats x's mean of 3."""
+    said = {"j": zip("xyz", (5, 2, 2), strict=True), "k": zip("xyz", (1, 4, None), strict=True)}
+    said |= {"m": zip("xxz", (1, 5, 4), strict=True)}
+    j = scored(*[(0, judge, model, score, None) for judge, scores in said.items() for model, score in scores])
+    assert J.win_rates(j).table["model", "estimate", "n"].rows() == [
+        ("x", 2 / 4, 4),
+        ("y", 1.5 / 3, 3),
+        ("z", 1.5 / 3, 3),
+    ]
+    assert J.win_rates(j, judge="k").table["model", "estimate", "n"].rows() == [("y", 1, 1), ("x", 0, 1)]
+
+
+@pytest.mark.parametrize("name", ["human", "expert_3"])
+def test_one_persons_scores_can_be_ranked(name):
+    j = scored((0, name, "x", 2, None), (0, name, "y", 1, None), (0, "expert_4", "x", 0, None), (0, "j", "x", 1, None))
+    assert J.win_rates(j, judge=name).table["model", "estimate"].rows() == [("x", 1), ("y", 0)]
+
+
+@pytest.mark.parametrize("judge", [None, "j1", "people"])
+def test_ratings_from_scores_match_a_plain_logistic_fit_of_every_duel(judge):
+    """Scores tie, some are unparsed or absent, and people's come with no lengths."""
+    rng, raters = np.random.default_rng(0), ["j0", "j1", "j2", "people"]
+    length, score = rng.integers(100, 900, (40, 4)), rng.integers(4, size=(4, 40, 4)).astype(float)
+    score[1:3][rng.random((2, 40, 4)) < 0.2] = np.nan
+    j = scored(*[
+        (item, raters[rater], f"m{model}", value, None if rater == 3 else int(length[item, model]))
+        for (rater, item, model), value in np.ndenumerate(score)
+        if rater != 2 or not np.isnan(value)
+    ])  # fmt: skip
+    chosen = score[:3] if judge is None else score[[raters.index(judge)]]
+    rater, item, a, b = np.nonzero(np.triu(~np.isnan(chosen[..., None] - chosen[..., None, :]), 1))
+    won = (np.sign(chosen[rater, item, a] - chosen[rater, item, b]) + 1) / 2
+    longer = (length[item, a] - length[item, b]) / (length[item, a] + length[item, b])
+    design = np.column_stack([(np.eye(4)[a] - np.eye(4)[b])[:, 1:], longer])
+    theirs = Logit(won, design).fit(disp=False, cov_type="cluster", cov_kwds={"groups": item, "use_correction": False})
+    ranking = J.rank(j, judge=judge, control="length")
+    strength, effect = ranking.table.sort("model")["strength"].to_numpy(), ranking.effects.row(0, named=True)
+    assert [*np.log(strength[1:] / strength[0]), effect["estimate"]] == pytest.approx(theirs.params, abs=3e-3)
+    half = stats.t.ppf(0.975, 39) * theirs.bse[-1] * np.sqrt(40 / 39)
+    assert effect["high"] - effect["estimate"] == pytest.approx(half, rel=0.01)
+    assert ranking.table["n"].sum() == 2 * len(won)
+
+
+def test_judges_meet_in_the_same_order_where_both_saw_it():
+    """k saw item 0 in both orders, item 1 only in the other one, and could not be read in j's order on item 2."""
+    mine = [(n, "j", "x", "y", "first") for n in range(3)]
+    theirs = [(0, "k", "x", "y", "tie"), (2, "k", "x", "y", None), *[(n, "k", "y", "x", "first") for n in range(3)]]
+    found = J.agreement(pairs(*mine, *theirs, (0, "m", "y", "x", "second")))
+    assert found.table.filter(judge="j")["other", "n", "accuracy"].rows() == [
+        ("people", 0, None),
+        ("k", 2, 0),
+        ("m", 1, 1),
+    ]
+    cells = found.confusion.filter(judge="j", other="k")["verdict", "other_verdict", "n"]
+    assert cells.rows() == [("first", "second", 1), ("first", "tie", 1)]
