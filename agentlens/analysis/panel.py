@@ -94,30 +94,33 @@ def _can_pair(shared: Numbers, fewer: int) -> Numbers:
 
 
 def _against(values: Values, cells: Cells, base: int, others: Ints, level: float) -> Iterator[tuple[Numbers, Row]]:
-    """Contrasts with a smaller group: all the paired ones at once, then the unpaired, then any that are left."""
-    if not values.method.by_run and cells.has_value[base]:
-        own = np.arange(*cells.layout.bounds[base : base + 2])
-        theirs = cells.layout.beside(own)[others]
+    """Contrasts with a smaller group: the paired ones at once, then the unpaired, then any that are left."""
+    if n_tasks := cells.n_tasks[base]:
+        own, whole = np.arange(*cells.layout.bounds[base : base + 2]), cells.wholes[base].sample
+        theirs, their_tasks = cells.layout.beside(own)[others], cells.n_tasks[others]
+        is_paired = _can_pair((theirs >= 0).sum(axis=1), len(own))
         both = (theirs >= 0) & cells.present[own] & cells.present[theirs]
-        weighs, is_paired = cells.tasks.weight != 0, _can_pair((theirs >= 0).sum(axis=1), len(own))
-        stacked = is_paired & (both & weighs[own]).any(axis=1) & (both & weighs[theirs]).any(axis=1)
-        apart = ~is_paired & cells.has_value[others]
-        if stacked.any():
-            yield others[stacked], _paired(values, cells.tasks, own, theirs[stacked], both[stacked], level)
+        shared, apart = both.sum(axis=1), ~is_paired & (their_tasks > 0)
+        after: Sample | Several
+        if values.method.by_run:
+            # Runs cannot be stacked, so these are the groups that keep all their tasks when paired.
+            together = (shared == n_tasks) & (shared == their_tasks) & is_paired
+            before, after = whole, Several([cells.wholes[other].sample for other in others[together]])
+        else:
+            weighs = cells.tasks.weight
+            together = is_paired & (both & (weighs[own] != 0)).any(axis=1) & (both & (weighs[theirs] != 0)).any(axis=1)
+            before, after = _stacks(cells.tasks, own, theirs[together], both[together])
+        if together.any():
+            row = tested(values, before, after, True, level, 0)
+            yield others[together], row | {"n_tasks": shared[together], "is_paired": True}
         if apart.any():
-            yield others[apart], _unpaired(values, cells, base, others[apart], level)
-        others = others[~stacked & ~apart]
+            row = tested(values, whole, cells.several(others[apart]), False, level, 0)
+            yield others[apart], row | {"n_tasks": np.minimum(n_tasks, their_tasks[apart]), "is_paired": False}
+        others = others[~together & ~apart]
     for other in others:
         yield other, contrast(values, cells, (base, other), level)
 
 
-def _paired(values: Values, tasks: Sample, own: Ints, theirs: Ints, both: Mask, level: float) -> Row:
+def _stacks(tasks: Sample, own: Ints, theirs: Ints, both: Mask) -> list[Sample]:
     sides = (Sample(tasks.total[at], tasks.weight[at], tasks.trials[at], tasks.cluster[own]) for at in (own, theirs))
-    before, after = (side.only(both) for side in sides)
-    return tested(values, before, after, True, level, 0) | {"n_tasks": both.sum(axis=1), "is_paired": True}
-
-
-def _unpaired(values: Values, cells: Cells, base: int, others: Ints, level: float) -> Row:
-    own, theirs = cells.wholes[base], [cells.wholes[other] for other in others]
-    row = tested(values, own.sample, Several([part.sample for part in theirs]), False, level, 0)
-    return row | {"n_tasks": np.minimum(own.n_tasks, [part.n_tasks for part in theirs]), "is_paired": False}
+    return [side.only(both) for side in sides]

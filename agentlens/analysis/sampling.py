@@ -13,7 +13,7 @@ from scipy.sparse import csc_array
 from agentlens.metrics.metric import Metric
 from agentlens.metrics.per_run import codes, counted_values, task_codes, task_values
 from agentlens.stats import methods
-from agentlens.stats.sample import Floats, Ints, Sample
+from agentlens.stats.sample import Floats, Ints, Sample, Several
 from agentlens.tables.schema import NO_GROUP, TASK, TEXT
 from agentlens.tables.tables import Tables
 
@@ -222,9 +222,17 @@ class Cells:
         return list(self.parts())
 
     @cached_property
-    def has_value(self) -> Mask:
-        """Of each group."""
-        return np.logical_or.reduceat(~np.isnan(self.value), self.layout.bounds[:-1])
+    def n_tasks(self) -> Ints:
+        """Of each group: 0 where it has no value."""
+        return np.array([whole.n_tasks for whole in self.wholes])
+
+    def several(self, groups: Ints) -> Several:
+        """The samples of these groups, which have values."""
+        return self._known.take(np.cumsum(self.n_tasks > 0)[groups] - 1)
+
+    @cached_property
+    def _known(self) -> Several:
+        return Several([whole.sample for whole in self.wholes if whole.is_known])
 
     def part(self, cells: Ints) -> Part:
         """The sample of these cells."""

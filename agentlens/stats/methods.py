@@ -11,8 +11,8 @@ from agentlens.stats import means, rates
 from agentlens.stats.quantiles import Quantile
 from agentlens.stats.sample import Difference, Interval, Sample
 
-# The last argument counts the tests that are corrected together, for `detectable`. Unless a method is `by_run`, it also
-# tests many at once, with 0 there and no `detectable`: two stacks if paired, and else a sample against `Several`.
+# The last argument counts the tests that are corrected together, for `detectable`. A method also tests many at once,
+# with 0 there and no `detectable`: a sample against `Several`, or two stacks if it is paired and not `by_run`.
 Test = Callable[[Sample, Any, float, int], Difference]
 
 
@@ -31,8 +31,8 @@ def _share_interval(sample: Sample, level: float) -> Interval:
 
 def _share_paired(baseline: Sample, candidate: Sample, level: float, family: int) -> Difference:
     is_same = np.isclose(baseline.total, candidate.total).all(axis=-1)
-    same, varied = (vars(test(baseline, candidate, level, family)) for test in (rates.paired, means.paired))
-    return Difference(*(np.where(is_same, same[name], varied[name])[()] for name in same))
+    same, varied = (test(baseline, candidate, level, family) for test in (rates.paired, means.paired))
+    return same.where(is_same, varied)
 
 
 RATE = Method(rates.interval, rates.paired, rates.unpaired)

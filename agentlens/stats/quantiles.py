@@ -7,13 +7,24 @@ A paired difference is bootstrapped, which has far more power when the two sides
 
 from dataclasses import dataclass
 from functools import lru_cache
-from math import sqrt
+from math import nan, sqrt
 
 import numpy as np
 
 from agentlens.stats.means import t_difference
 from agentlens.stats.rates import effective_size
-from agentlens.stats.sample import Z_POWER, Difference, Floats, Interval, Ints, Sample, normal_p_value, z_critical
+from agentlens.stats.sample import (
+    Z_POWER,
+    Difference,
+    Floats,
+    Interval,
+    Ints,
+    Numbers,
+    Sample,
+    Several,
+    normal_p_value,
+    z_critical,
+)
 
 _RESAMPLES = 400
 _FEWEST_BEYOND = 2.5  # A bootstrap covers too little with fewer units than this beyond the quantile.
@@ -41,64 +52,71 @@ class Quantile:
             high = _beyond(values, self.q, size, level)
         return Interval(value, min(low, value), max(high, value))
 
-    def paired(self, baseline: Sample, candidate: Sample, level: float, family: int = 1) -> Difference:
-        runs = max(len(baseline.total), len(candidate.total))
-        if baseline.units * min(self.q, 1 - self.q) >= _FEWEST_BEYOND and runs <= _MOST_RUNS:
-            return self._bootstrapped(baseline, candidate, level, family)
-        before, after = (_below(side, self.value(side)).influence() for side in (baseline, candidate))
-        spread = sqrt((before @ before) * (after @ after))
+    def paired(self, baseline: Sample, candidate: Sample | Several, level: float, family: int = 1) -> Difference:
+        """All the samples hold the same tasks."""
+        resampled = self._bootstrapped(baseline, candidate, level, family)
+        if (is_known := ~np.isnan(resampled.low)).all():
+            return resampled
+        before, after = baseline.once(self._influence), candidate.once(self._influence)
+        spread = np.sqrt(np.vecdot(before, before) * np.vecdot(after, after))
         # Shrunk as if two more tasks were unrelated, because a few tasks can agree perfectly by chance.
-        correlation = float(before @ after / spread) * len(before) / (len(before) + 2) if spread else 0.0
-        return self._difference(baseline, candidate, level, family, correlation)
+        correlation = after @ before / np.where(spread, spread, 1) * len(before) / (len(before) + 2)
+        return resampled.where(is_known, self._difference(baseline, candidate, level, family, correlation))
 
-    def unpaired(self, baseline: Sample, candidate: Sample, level: float, family: int = 1) -> Difference:
+    def unpaired(self, baseline: Sample, candidate: Sample | Several, level: float, family: int = 1) -> Difference:
         return self._difference(baseline, candidate, level, family, 0.0)
 
-    def _bootstrapped(self, baseline: Sample, candidate: Sample, level: float, family: int) -> Difference:
+    def _bootstrapped(self, baseline: Sample, candidate: Sample | Several, level: float, family: int) -> Difference:
         """A quantile of whole numbers moves in jumps, so the variance of rounding is added to the bootstrap's."""
-        before, after = self.value(baseline), self.value(candidate)
-        rounding = (baseline.once(_step, before) ** 2 + candidate.once(_step, after) ** 2) / 12
-        error = sqrt((candidate.once(self._resampled) - baseline.once(self._resampled)).var() + rounding)
-        return t_difference(after - before, error, baseline.units - 1, level, family)
+        rounding = (baseline.once(self._step) ** 2 + candidate.once(self._step) ** 2) / 12
+        error = np.sqrt((candidate.once(self._resampled) - baseline.once(self._resampled)).var(axis=-1) + rounding)
+        diff = candidate.once(self.value) - baseline.once(self.value)
+        return t_difference(diff, error, baseline.units - 1, level, family)
 
     def _resampled(self, sample: Sample) -> Floats:
-        """The quantile in each resample of the clusters. Samples of the same clusters get the same draws."""
+        """The quantile in each resample of the clusters, or NaN where a bootstrap does not suit.
+
+        Samples of the same clusters get the same draws.
+        """
+        if sample.units * min(self.q, 1 - self.q) < _FEWEST_BEYOND or len(sample.total) > _MOST_RUNS:
+            return np.full(_RESAMPLES, nan)
         order = np.argsort(sample.total)
         cluster = np.unique(sample.cluster, return_inverse=True)[1][order]
         below = (_draws(sample.units)[:, cluster] * sample.weight[order]).cumsum(axis=1)
         return np.asarray(sample.total[order][(below >= (self.q - 1e-9) * below[:, -1:]).argmax(axis=1)])
 
+    def _step(self, sample: Sample) -> float:
+        """The smallest gap among the three distinct values nearest to the quantile."""
+        distinct, at = np.unique(sample.total), self.value(sample)
+        gaps = np.diff(np.sort(distinct[np.argsort(np.abs(distinct - at))[:3]]))
+        return float(gaps.min()) if len(gaps) else 0.0
+
+    def _influence(self, sample: Sample) -> Floats:
+        return _below(sample, self.value(sample)).influence()
+
+    def _reach(self, sample: Sample, level: float) -> Floats:
+        """How far the interval reaches down and up."""
+        found = self.interval(sample, level)
+        return np.array([found.estimate - found.low, found.high - found.estimate])
+
     def _difference(
-        self, baseline: Sample, candidate: Sample, level: float, family: int, correlation: float
+        self, baseline: Sample, candidate: Sample | Several, level: float, family: int, correlation: Numbers
     ) -> Difference:
         """Zou and Donner's combination of the two sides' own intervals."""
-        a, b = baseline.once(self.interval, level), candidate.once(self.interval, level)
-        diff = b.estimate - a.estimate
-        if min(baseline.units, candidate.units) < 2:
-            return Difference(diff)
-
-        def combined(one: float, other: float) -> float:
-            return sqrt(max(0.0, one**2 + other**2 - 2 * correlation * one * other))
-
-        down = combined(b.estimate - b.low, a.high - a.estimate)
-        up = combined(b.high - b.estimate, a.estimate - a.low)
-        error = (down if diff > 0 else up) / z_critical(level)
-        p_value = normal_p_value(diff / error) if error else float(diff == 0)
-        needed = (z_critical(1 - (1 - level) / family) + Z_POWER) * max(down, up) / z_critical(level)
-        return Difference(diff, diff - down, diff + up, p_value, needed or np.nan)
+        diff, z = candidate.once(self.value) - baseline.once(self.value), z_critical(level)
+        # The difference is lowest where the candidate is low and the baseline high.
+        sides = zip(candidate.once(self._reach, level).T, baseline.once(self._reach, level)[::-1], strict=True)
+        down, up = (np.sqrt(np.maximum(0, a**2 + b**2 - 2 * correlation * a * b)) for a, b in sides)
+        error = np.where(diff > 0, down, up) / z
+        p_value = np.where(error, normal_p_value(diff / np.where(error, error, 1)), diff == 0)[()]
+        needed = (z_critical(1 - (1 - level) / family) + Z_POWER) * np.maximum(down, up) / z if family else nan
+        return Difference(diff, diff - down, diff + up, p_value, np.where(needed, needed, nan)[()])
 
 
 @lru_cache(8)
 def _draws(units: int) -> Ints:
     """How often each unit is drawn, one row a resample."""
     return np.random.default_rng(0).multinomial(units, np.full(units, 1 / units), _RESAMPLES)
-
-
-def _step(sample: Sample, at: float) -> float:
-    """The smallest gap among the three distinct values nearest to a point."""
-    distinct = np.unique(sample.total)
-    gaps = np.diff(np.sort(distinct[np.argsort(np.abs(distinct - at))[:3]]))
-    return float(gaps.min()) if len(gaps) else 0.0
 
 
 def _ranked(sample: Sample) -> tuple[Floats, Floats]:

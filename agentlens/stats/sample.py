@@ -4,7 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import nan, sqrt
+from operator import attrgetter
 from statistics import NormalDist
+from types import EllipsisType
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -14,6 +16,8 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 T = TypeVar("T")
 Numbers: TypeAlias = Any  # One number, or one for each row of a stack.
+
+_VALUE, _UNITS = attrgetter("value"), attrgetter("units")
 
 POWER = 0.8
 FEWEST_UNITS = 6  # No verdict rests on fewer tasks or clusters.
@@ -77,15 +81,29 @@ class Sample:
         return np.asarray(residual * (self.units / self.size)[..., None])
 
 
+@dataclass(frozen=True)
 class Several:
-    """Samples with no entries in common, for an unpaired test of each. Their figures come as arrays."""
+    """Samples to set against one other, all at once. Their figures come as arrays, with a row for each `chosen` one."""
 
-    def __init__(self, samples: list[Sample]) -> None:
-        self.samples = samples
-        self.value, self.units = np.array([s.value for s in samples]), np.array([s.units for s in samples])
+    samples: list[Sample]
+    chosen: Ints | EllipsisType = ...
+    _known: dict[object, Any] = field(default_factory=dict, repr=False)
 
-    def once(self, figure: Callable[[Sample], float]) -> Floats:
-        return np.array([sample.once(figure) for sample in self.samples])
+    def take(self, chosen: Ints) -> "Several":
+        return Several(self.samples, chosen, self._known)
+
+    def once(self, figure: Callable[..., Any], *options: float) -> Numbers:
+        if (figure, options) not in self._known:
+            self._known[figure, options] = np.array([sample.once(figure, *options) for sample in self.samples])
+        return self._known[figure, options][self.chosen]
+
+    @property
+    def value(self) -> Numbers:
+        return self.once(_VALUE)
+
+    @property
+    def units(self) -> Numbers:
+        return self.once(_UNITS)
 
 
 @dataclass(frozen=True)
@@ -104,6 +122,10 @@ class Difference:
     high: Numbers = nan
     p_value: Numbers = nan
     detectable: Numbers = nan
+
+    def where(self, holds: Numbers, otherwise: "Difference") -> "Difference":
+        both = zip(vars(self).values(), vars(otherwise).values(), strict=True)
+        return Difference(*(np.where(holds, mine, theirs)[()] for mine, theirs in both))
 
 
 def z_critical(level: float) -> float:

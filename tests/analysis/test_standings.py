@@ -73,3 +73,17 @@ def test_every_pair_is_what_compare_gives_for_those_two(metric, seed, lost, clus
     alone = pl.concat(al.compare(traces, b, a, metrics=[metric]).table for a, b in pairs[:, :2].rows())
     assert pairs[shown].to_numpy() == pytest.approx(alone[shown].to_numpy())
     assert pairs["p_adjusted"].to_list() == pytest.approx(multipletests(alone["p_value"], method="holm")[1])
+
+
+def test_quantiles_of_agents_with_few_and_with_very_many_runs():
+    """Agent 2 has too many runs for a bootstrap. NumPy gives each difference, and `compare` its interval."""
+    rng = np.random.default_rng(0)
+    times = [rng.lognormal(agent / 4, size=20 * trials) for agent, trials in enumerate([1, 2, 501, 3])]
+    runs = [
+        pl.DataFrame({"task_id": np.arange(len(own)) % 20, "duration": own, "agent": n}) for n, own in enumerate(times)
+    ]
+    traces = al.load(pl.concat(runs))
+    for first, second, diff, *ends in al.leaderboard(traces, "duration_p50").pairs[:, :5].rows():
+        assert diff == pytest.approx(np.median(times[int(first)]) - np.median(times[int(second)]))
+        alone = al.compare(traces, second, first, metrics=["duration_p50"]).table
+        assert ends == pytest.approx(alone["low", "high"].row(0))
