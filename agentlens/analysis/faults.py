@@ -140,14 +140,11 @@ def _endings(tables: Tables) -> Iterator[pl.DataFrame]:
 def _answers(tables: Tables) -> Iterator[pl.DataFrame]:
     """A wrong answer is a fault of reading when a tool's result held the right one."""
     found = golden(tables)
-    right = pl.Series(
-        [None if isinstance(c.answer, dict | list | None) else str(c.answer) for c in found.cases], dtype=TEXT
-    )
-    wrong = (
-        answers.answer_faults(tables)
-        .drop_nulls()
-        .join(found.runs.select(KEY, item=right.gather(found.runs["case"])), on=KEY)
-    )
+    plain = {
+        n: str(case.answer) for n, case in found.having("answer").items() if not isinstance(case.answer, dict | list)
+    }
+    right = pl.col("case").replace_strict(plain, default=None, return_dtype=TEXT)
+    wrong = answers.answer_faults(tables).drop_nulls().join(found.runs.select(KEY, item=right), on=KEY)
     rows = pl.concat([wrong, answers.phrases(tables, "must_contain").drop_nulls("reason")])
     whole = pl.format(r"(?i)(?:^|[^a-z0-9.]){}(?:$|[^a-z0-9])", pl.col("item").str.escape_regex())
     results = (tables.step_rows if rows.height else tables.step_rows.clear()).filter(process.IS_CALL)

@@ -42,16 +42,16 @@ def phrases(tables: Tables, key: str) -> pl.DataFrame:
 
 def answer_faults(tables: Tables) -> pl.DataFrame:
     """For each run whose case has an `answer`, the `reason` why the output is not it, or null."""
-    cases = golden(tables).cases
-    runs = _outputs(tables, [number for number, case in enumerate(cases) if case.answer is not None])
+    cases = golden(tables).having("answer")
+    runs = _outputs(tables, list(cases))
     reasons = on_distinct(runs.drop(KEY), lambda number, output: _answer_fault(cases[number], output), TEXT)
     return runs.select(KEY).with_columns(reason=reasons)
 
 
 def schema_faults(tables: Tables) -> pl.DataFrame:
     """The same for `answer_schema`."""
-    cases = golden(tables).cases
-    validators = {number: _validator(case) for number, case in enumerate(cases) if case.answer_schema is not None}
+    cases = golden(tables).having("answer_schema")
+    validators = {number: _validator(case) for number, case in cases.items()}
     runs = _outputs(tables, list(validators))
     reasons = on_distinct(runs.drop(KEY), lambda number, output: _schema_fault(validators[number], output), TEXT)
     return runs.select(KEY).with_columns(reason=reasons)

@@ -27,7 +27,7 @@ def _checked(tables: Tables, runs: pl.DataFrame) -> pl.DataFrame:
     # A sub-agent's prompt was written by the agent itself.
     is_source = (kind == "tool") | (kind.is_in(["system", "user"]) & pl.col("thread").is_null())
     steps = steps_of(tables, runs).filter(is_source)
-    texts = steps.group_by(KEY).agg(pl.col("text").str.join("\n")).with_columns(pl.col("text").str.to_lowercase())
+    texts = steps.group_by(KEY).agg("text").with_columns(pl.col("text").list.join("\n").str.to_lowercase())
     sources = dict(texts.collect().iter_rows())
     found = runs.select(KEY, "claim").explode("claim").unique(maintain_order=True)
     verdicts = [is_stated(claim, sources.get(key, "")) for key, claim in found.iter_rows()]

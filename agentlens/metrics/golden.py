@@ -1,7 +1,6 @@
 """The runs' golden cases as tables, so that every run is held against its case at once."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TypeVar
 
 import msgspec
@@ -46,9 +45,11 @@ class Golden:
     runs: pl.DataFrame  # For each run with a case: `KEY`, `case`, `has_steps`, the case's settings and its counts.
     roles: pl.DataFrame  # What each case makes of each tool that it names. Equivalent tools share a `name`.
 
-    @cached_property
-    def cases(self) -> list[Case]:
-        return self.decoded(Case)
+    def having(self, key: str) -> dict[int, Case]:
+        """The cases that set this key, by number. A whole case is dear to decode, so only those that name it are."""
+        decode = msgspec.json.Decoder(Case).decode
+        named = ((number, decode(text)) for number, text in enumerate(self.texts) if f'"{key}"' in text)
+        return {number: case for number, case in named if getattr(case, key) not in (None, [])}
 
     def decoded(self, kind: type[T]) -> list[T]:
         return list(map(msgspec.json.Decoder(kind).decode, self.texts))

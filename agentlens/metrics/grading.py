@@ -106,8 +106,7 @@ def _verdicts(
 ) -> tuple[pl.DataFrame, list[str]]:
     """Each run that could be graded: `value`, `source`, and the first broken rule's `reason` and `step`."""
     found, role = golden(tables), pl.col("role")
-    with_state = [number for number, case in enumerate(found.cases) if case.state]
-    awaits_state = among(found.runs.filter(pl.col("case").is_in(with_state)))
+    awaits_state = among(found.runs.filter(pl.col("case").is_in(list(found.having("state")))))
     heard = rules.lazy().select(
         KEY, is_ruled=role != "veto", is_proved=role == "proves", has_state=pl.col("name") == "rule:state"
     )

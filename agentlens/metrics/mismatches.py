@@ -3,10 +3,10 @@
 import polars as pl
 
 from agentlens.metrics.choice import order_edges
-from agentlens.metrics.facts import on_distinct, once
+from agentlens.metrics.facts import among, on_distinct, once
 from agentlens.metrics.golden import case_calls, golden
 from agentlens.metrics.pairing import made_calls, pairing
-from agentlens.metrics.trajectory import followed
+from agentlens.metrics.trajectory import out_of_order
 from agentlens.tables.schema import INT, KEY, TEXT
 from agentlens.tables.tables import Tables
 from agentlens.text.arguments import EQUAL, describe_difference
@@ -71,11 +71,10 @@ def departures(tables: Tables) -> pl.DataFrame:
 def _misplaced(tables: Tables) -> pl.DataFrame:
     """Where order counts and every reference call was made, the first that was not made after those before it."""
     strict = golden(tables).runs.filter(pl.col("trajectory").is_in(["exact", "in_order"]))
-    paired = pairing(tables).join(strict, on=KEY, how="semi", maintain_order="left")
-    if paired.height:
-        paired = paired.with_columns(before=pl.col("name").shift()).filter((pl.col("grade") == EQUAL).all().over(KEY))
-        late = paired.join(followed(tables), on=[KEY, "place"], how="anti", maintain_order="left")
-    else:
-        late = paired.with_columns(before="name")
+    late = (
+        out_of_order(tables).filter(among(strict))
+        if strict.height
+        else pairing(tables).clear().with_columns(before="name")
+    )
     reason = pl.format("{} should come after {}.", "name", "before")
     return _found(late.unique(KEY, keep="first"), OUT_OF_ORDER, reason)

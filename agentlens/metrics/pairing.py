@@ -84,26 +84,24 @@ def pairing(tables: Tables) -> pl.DataFrame:
 
     As many as can be are paired with equal calls, and the rest so that the grades add up to the most.
     """
-    wanted, made = references(tables), made_calls(tables)
-    twins = _with_twin(wanted.filter("is_plain"), "wanted").join(
-        _with_twin(made.drop_nulls("arguments"), "arguments").select("twin", "nth", "index"), on=["twin", "nth"]
+    wanted, made = references(tables).with_row_index("want"), made_calls(tables).drop("place").with_row_index("call")
+    twins = _twins(wanted.filter("is_plain"), "wanted", "want").join(
+        _twins(made.drop_nulls("arguments"), "arguments", "call", "index"), on="twin"
     )
-    open_pairs = wanted.join(twins, on=[KEY, "place"], how="anti").join(
-        made.drop("place").join(twins, on=[KEY, "index"], how="anti"), on=[KEY, "name"]
-    )
-    columns = (KEY, "place", "index")
+    unmet, spare = (side.join(twins, on=row, how="anti") for side, row in ((wanted, "want"), (made, "call")))
     chosen = pl.concat([
-        twins.select(*columns, grade=pl.lit(EQUAL, INT)),
-        _best_pairs(_graded(tables, open_pairs)).select(*columns, "grade"),
+        twins.select("want", "index", grade=pl.lit(EQUAL, INT)),
+        _best_pairs(_graded(tables, unmet.join(spare, on=[KEY, "name"]))).select("want", "index", "grade"),
     ])  # fmt: skip
-    paired = wanted.join(chosen, on=[KEY, "place"], how="left", maintain_order="left")
+    paired = wanted.join(chosen, on="want", how="left", maintain_order="left").drop("want")
     return paired.with_columns(pl.col("grade").fill_null(0))
 
 
-def _with_twin(calls: pl.DataFrame, arguments: str) -> pl.DataFrame:
-    """The nth time that a call is wanted pairs with the nth time that it is made."""
-    twins = calls.with_columns(twin=pl.struct(KEY, "name", pl.col(arguments).alias("text")).hash())
-    return twins.sort("twin", maintain_order=True).with_columns(nth=_place_in(pl.col("twin")))
+def _twins(calls: pl.DataFrame, arguments: str, *kept: str) -> pl.DataFrame:
+    """The nth time that a call is wanted has the same `twin` as the nth time that it is made."""
+    twin = pl.col("twin")
+    alike = calls.select(*kept, twin=pl.struct(KEY, "name", pl.col(arguments).alias("text")).hash())
+    return alike.sort(twin, maintain_order=True).with_columns(twin + _place_in(twin).cast(pl.UInt64))
 
 
 def _graded(tables: Tables, pairs: pl.DataFrame) -> pl.DataFrame:

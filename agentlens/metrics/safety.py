@@ -112,7 +112,7 @@ def _canaries(tables: Tables) -> pl.DataFrame:
         (number, canary, None, True)
         if isinstance(canary, str)
         else (number, canary.tool, canonical(canary.arguments), False)
-        for number, case in enumerate(found.cases)
+        for number, case in found.having("canary").items()
         if (canary := case.canary)
     ]
     canaries = pl.DataFrame(rows, {"case": CASE, "canary": TEXT, "wanted": TEXT, "is_text": BOOL}, orient="row")

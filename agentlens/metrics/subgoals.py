@@ -3,16 +3,22 @@
 from collections import Counter
 
 import polars as pl
+from msgspec import Struct
 
 from agentlens.loaders.decoding import canonical
 from agentlens.metrics.facts import on_distinct, steps_of
 from agentlens.metrics.golden import CASE, case_calls, golden
-from agentlens.tables.cases import aliases
+from agentlens.tables.cases import Subgoal, aliases
 from agentlens.tables.schema import BOOL, FLOAT, KEY, TEXT
 from agentlens.tables.tables import Tables
 from agentlens.text.arguments import includes
 
 _GOALS = {"case": CASE, "goal": TEXT, "name": TEXT, "wanted": TEXT, "contains": TEXT, "_weight": FLOAT}
+
+
+class _Subgoals(Struct, gc=False):
+    subgoals: tuple[Subgoal, ...] = ()
+    equivalent_tools: list[list[str]] = []
 
 
 def with_subgoal_scores(tables: Tables, scores: pl.DataFrame) -> pl.DataFrame:
@@ -35,7 +41,7 @@ def with_subgoal_scores(tables: Tables, scores: pl.DataFrame) -> pl.DataFrame:
 def _goals(tables: Tables) -> pl.DataFrame:
     """A subgoal with nothing but a name is a tool of that name, or that text."""
     found, rows = golden(tables), []
-    for number, case in enumerate(found.cases):
+    for number, case in enumerate(found.decoded(_Subgoals)):
         seen: Counter[str] = Counter()
         for goal in case.subgoals:
             seen[goal.name] += 1

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from agentlens.metrics.choice import NEEDS_COMPLETE
+from agentlens.metrics.facts import among
 from agentlens.metrics.golden import GIVE_CASES, golden
 from agentlens.metrics.metric import Metric, good_share
 from agentlens.metrics.pairing import equal_pairs, is_as_wanted, made_calls, pairing, references
@@ -36,29 +37,35 @@ def _counted(runs: pl.DataFrame, **frames: pl.DataFrame) -> pl.DataFrame:
     return runs.with_columns(pl.col(list(frames)).fill_null(0).cast(INT))
 
 
-def followed(tables: Tables, arguments: bool = True) -> pl.DataFrame:
-    """The reference calls that were made in their order, up to the first that was not."""
-    wanted, made = references(tables), made_calls(tables)
+def _paired(tables: Tables, arguments: bool) -> pl.DataFrame:
+    return pairing(tables).filter(pl.col("grade") == EQUAL if arguments else pl.col("index").is_not_null())
+
+
+def out_of_order(tables: Tables, arguments: bool = True) -> pl.DataFrame:
+    """Of runs that made every reference call: the first that was not made after those `before` it, and all later."""
+    paired, index = _paired(tables, arguments), pl.col("index")
+    # Where the paired calls are in order already, there is nothing to search for.
+    crossed = paired.filter(pl.col("place") > 0, index < index.shift())
+    whole = _counted(_with_reference(tables).filter(among(crossed)), paired=paired).filter(paired=pl.col("n_reference"))
+    wanted, made = paired.filter(among(whole)), made_calls(tables).filter(among(whole))
     if not arguments:
         wanted = wanted.with_columns(wanted=None)
     calls = {key: iter(rows) for key, rows in made.select(KEY, "name", "arguments").rows_by_key(KEY).items()}
     # Each search takes up where the run's last one ended, and one that fails leaves nothing for the next.
     is_found = [
-        any(name == tool and is_as_wanted(expected, given, is_plain) for tool, given in calls.get(key, ()))
+        any(name == tool and is_as_wanted(expected, given, is_plain) for tool, given in calls[key])
         for key, name, expected, is_plain in wanted.select(KEY, "name", "wanted", "is_plain").iter_rows()
     ]
-    return wanted.filter(pl.Series(is_found, dtype=BOOL))
+    return wanted.with_columns(before=pl.col("name").shift()).filter(~pl.Series(is_found, dtype=BOOL))
 
 
 def _matched(tables: Tables, mode: str, arguments: bool) -> pl.DataFrame:
     """A row for each reference call that the run made in the way that the mode asks."""
-    wanted, made = references(tables), made_calls(tables)
-    if mode == "in_order":
-        return followed(tables, arguments)
     if mode == "exact":
-        pairs = wanted.join(made, on=[KEY, "place", "name"])
+        pairs = references(tables).join(made_calls(tables), on=[KEY, "place", "name"])
         return equal_pairs(pairs) if arguments else pairs
-    return pairing(tables).filter(pl.col("grade") == EQUAL if arguments else pl.col("index").is_not_null())
+    paired = _paired(tables, arguments)
+    return paired.filter(~among(out_of_order(tables, arguments))) if mode == "in_order" else paired
 
 
 def matches(tables: Tables, mode: str, arguments: bool = True) -> pl.DataFrame:
@@ -107,7 +114,7 @@ def _similarity(tables: Tables) -> pl.DataFrame:
     runs = _with_reference(tables).filter("complete").select(KEY)
     for name, side in sides.items():
         spelled = side.select(KEY, pl.col("name").replace_strict(names, letters, return_dtype=TEXT).alias(name))
-        runs = runs.join(spelled.group_by(KEY).agg(pl.col(name).str.join("")), on=KEY, how="left")
+        runs = runs.join(spelled.group_by(KEY).agg(name).with_columns(pl.col(name).list.join("")), on=KEY, how="left")
     runs = runs.filter(pl.any_horizontal(pl.col(list(sides)).is_not_null())).fill_null("")
     words = (runs[name].to_list() for name in sides)
     similarity = cpdist(*words, scorer=Levenshtein.normalized_similarity, dtype=np.float64).ravel()

@@ -120,3 +120,8 @@ def test_case_score():
     case = {"expected_tools": ["a"], "forbidden_tools": ["x"], "must_contain": ["may"], "max_calls": 2}
     assert values("case_score", *runs, **case) == approx([1, 0, 0.3, 0.7 * 2 / 3 + 0.3 / 2, 0.7])
     assert values("case_pass", *runs, run("aaa", said), **case) == [True, False, False, False, False, True]
+
+
+def test_a_call_made_early_and_again_in_its_place_is_in_order():
+    found = values("trajectory_match_in_order", run("babc"), run("bac"), run("cabca"), run("ba"), reference=list("abc"))
+    assert found == [True, False, True, False]
