@@ -90,6 +90,11 @@ def rows(records, path, megabytes):
     if path.suffix == ".db":
         with closing(sqlite3.connect(path)) as database:
             frame.to_pandas().to_sql("runs", database, index=False)
+    elif path.suffix == ".duckdb":
+        import duckdb
+
+        with duckdb.connect(path) as database:
+            database.from_arrow(frame).create("runs")
     else:
         (frame.write_csv if path.suffix == ".csv" else frame.write_parquet)(path)
 
@@ -127,6 +132,7 @@ def shapes():
         "table.csv": partial(rows, result(output=inputs.prose(RNG, 10))),
         "table.parquet": partial(rows, result(output=inputs.prose(RNG, 10))),
         "table.db": partial(rows, result(output=inputs.prose(RNG, 10))),
+        "long-outputs.duckdb": partial(rows, result(output=inputs.prose(RNG, 15_000))),
         "events.csv": partial(rows, events()),
         "chat.parquet": partial(rows, result(messages=talk())),
         "spans.parquet": partial(rows, tracers.phoenix(trace())),
