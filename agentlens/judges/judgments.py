@@ -32,7 +32,8 @@ PAIRWISE: Schema = {
 }
 POINTWISE: Schema = {"item": TEXT, "judge": TEXT, "model": TEXT, "score": FLOAT, "length": FLOAT, **_SHARED}
 
-_HEAT = ("item", "cluster", "part", "criterion", "human")  # What the scores that are compared have in common.
+_POOL = ("item", "cluster", "part", "criterion", "human", "judge")  # What scores that share duels have in common.
+_MET: Schema = {"left": pl.UInt32(), "right": pl.UInt32(), "won": FLOAT, "n": pl.Int32()}
 
 IS_HUMAN, Y, N = pl.col("human"), pl.col("y"), pl.col("n")
 RATER = pl.when(IS_HUMAN).then(pl.lit(PEOPLE)).otherwise("judge").alias("judge")  # With all people as one.
@@ -202,16 +203,17 @@ def beside(rows: pl.DataFrame, **raters: pl.DataFrame) -> pl.DataFrame:
 def _by_score(votes: pl.DataFrame, contestants: list[str], apart: Sequence[str]) -> pl.DataFrame:
     """A duel for each two scores of a rater on an item. Judges of the same answers share it, unless `apart`."""
     is_apart = pl.col("judge").is_in(apart)
-    votes = votes.cast({"a": pl.Enum(contestants)}).with_columns(rater=pl.when(is_apart).then("judge").otherwise(RATER))
-    # An answer with no score stays in the line-up, so that one refusal does not set its judge apart.
-    votes = votes.filter(Y.is_not_null() | Y.is_null().all().over(*_HEAT, "rater", "a"))
-    scores = votes.group_by(*_HEAT, "rater", "a", maintain_order=True).agg(
-        pl.col("y", "length", "_weight").mean(), pl.col("random").all(), is_apart=(is_apart | IS_HUMAN).first()
+    rater = pl.when(is_apart).then("judge").otherwise(RATER)
+    votes = votes.drop_nulls("y").with_columns(
+        rater=rater, judge=pl.when(is_apart | IS_HUMAN).then(rater).otherwise(pl.lit(""))
     )
-    scores = scores.with_columns(judge=pl.when("is_apart").then("rater").otherwise(pl.lit("")))
-    scores = scores.with_columns(pl.col(TEXT).cast(pl.Categorical)).sort("a", maintain_order=True)
-    pairs = pl.concat(_met(scores)).filter(N > 0)
-    left = scores.select(*_HEAT, "judge", "a", "_weight", "random", "length")[pairs["left"]]
+    votes = votes.cast({"a": pl.Enum(contestants)}).with_columns(pl.col(TEXT).cast(pl.Categorical))
+    scores = votes.group_by(pl.struct(_POOL).hash().alias("pool"), "rater", "a", maintain_order=True).agg(
+        pl.col(_POOL).first(), pl.col("y", "length", "_weight").mean(), pl.col("random").all()
+    )
+    scores = pl.concat([scores, _gaps(scores)], how="diagonal").sort("a", maintain_order=True)
+    pairs = pl.concat([pl.DataFrame(schema=_MET), *_met(scores)]).filter(N > 0)
+    left = scores.select(*_POOL, "a", "_weight", "random", "length")[pairs["left"]]
     right = scores.select("a", "random", "length")[pairs["right"]]
     duels = left.with_columns(
         pairs["n"],
@@ -225,17 +227,23 @@ def _by_score(votes: pl.DataFrame, contestants: list[str], apart: Sequence[str])
     return _with_units(duels.drop("length"))
 
 
+def _gaps(scores: pl.DataFrame) -> pl.DataFrame:
+    """Null scores for a rater that lacks fewer than half of its pool's answers, so that it can share their duels."""
+    answers = scores.drop("rater", "y").unique(["pool", "a"], keep="first").with_columns(size=pl.len().over("pool"))
+    raters = scores.group_by("pool", "rater").len().join(answers["pool", "size"].unique(), on="pool")
+    lacking = raters.filter(pl.col("len").is_between(pl.col("size") / 2, "size", "none")).select("pool", "rater")
+    return lacking.join(answers.drop("size"), on="pool").join(scores, on=["pool", "rater", "a"], how="anti")
+
+
 def _met(scores: pl.DataFrame) -> Iterator[pl.DataFrame]:
-    """Each two rows of a line-up, and what the `left` one `won` under the `n` raters that share it as one `judge`."""
-    lineups = (
-        scores.with_row_index().group_by(*_HEAT, "judge", "rater", maintain_order=True).agg("a", "length", "index")
-    )
-    pools = lineups.group_by(*_HEAT, "judge", "a", "length", maintain_order=True).agg("index")
-    for shape, alike in pools.group_by(pl.col("index", "a").list.len().name.suffix("_size"), maintain_order=True):
+    """Each two rows of a line-up, and what the `left` one `won` under the `n` raters that share it."""
+    lineups = scores.with_row_index().group_by("pool", "rater", maintain_order=True).agg("a", "length", "index")
+    shared = lineups.group_by("pool", "a", "length", maintain_order=True).agg("index")
+    for shape, alike in shared.group_by(pl.col("index", "a").list.len().name.suffix("_size"), maintain_order=True):
         rows = alike["index"].explode().explode().to_numpy().reshape(-1, *shape)
         a, b, won, n = round_robin(scores["y"].to_numpy()[rows])
-        found = {"left": rows[:, 0].take(a, 1), "right": rows[:, 0].take(b, 1), "won": won, "n": n}
-        yield pl.DataFrame({name: values.ravel() for name, values in found.items()})
+        found = rows[:, 0].take(a, 1), rows[:, 0].take(b, 1), won, n
+        yield pl.DataFrame([values.ravel() for values in found], _MET)
 
 
 def _with_units(rows: pl.DataFrame) -> pl.DataFrame:

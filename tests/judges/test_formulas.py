@@ -186,3 +186,10 @@ def test_judges_meet_in_the_same_order_where_both_saw_it():
     ]
     cells = found.confusion.filter(judge="j", other="k")["verdict", "other_verdict", "n"]
     assert cells.rows() == [("first", "second", 1), ("first", "tie", 1)]
+
+
+def test_scores_that_are_all_unparsed_give_no_duels():
+    j = scored((0, "j", "x", None, 1), (0, "j", "y", None, 2), (0, "people", "x", 1, 1))
+    with pytest.raises(al.AgentlensError, match="nothing to rank"):
+        J.win_rates(j)
+    assert J.audit(j).ranking is None
