@@ -37,9 +37,9 @@ def with_settings_of_twins(runs: Shards) -> Shards:
     config, length, on = pl.col("_config"), pl.col("_config").str.len_bytes(), ["source", "model", "_config"]
 
     def fuller_settings(rows: pl.DataFrame) -> pl.DataFrame:
-        summaries = rows.lazy().filter(_HAS_TWIN, config.is_not_null())
-        summaries = summaries.with_columns(fuller=config.get(length.arg_max()).over("_label", "_identity"))
-        return summaries.filter(pl.col("fuller") != config).select(ROW, *on, "fuller").collect()
+        twins = rows.lazy().filter(_HAS_TWIN, config.is_not_null()).sort(length, descending=True, maintain_order=True)
+        twins = twins.with_columns(fuller=config.first().over("_label", "_identity"))
+        return twins.filter(pl.col("fuller").str.len_bytes() > length).select(ROW, *on, "fuller").collect()
 
     def filled(rows: pl.DataFrame) -> pl.DataFrame:
         joined = rows.join(fuller, on=on, how="left", nulls_equal=True, maintain_order="left")

@@ -70,6 +70,13 @@ def test_summaries_share_a_batch_with_other_runs_and_keep_their_scores(tmp_path)
     ]  # fmt: skip
 
 
+def test_two_scaffolds_with_the_same_names_of_trials_keep_their_own_rewards(tmp_path):
+    values = {"s": "1.0", "t": "0.0"}
+    evals = {f"{name}__m__tb": {"reward_stats": {"reward": {value: ["a__1"]}}} for name, value in values.items()}
+    traces = al.load(write(tmp_path / "result.json", {"n_total_trials": 2, "stats": {"evals": evals}}))
+    assert rows(traces, "agent", "success") == [("m (scaffold=s)", True), ("m (scaffold=t)", False)]
+
+
 def test_a_summary_of_no_trials_adds_no_run(tmp_path):
     write(tmp_path / "1/result.json", {"n_total_trials": 3, "stats": {"evals": {"solver__m__tb": {}}}})
     with pytest.raises(al.AgentlensError, match="No logs"):
