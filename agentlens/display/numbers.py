@@ -1,6 +1,6 @@
 """Numbers as people read them. Unknown is a dash."""
 
-from math import floor, isfinite, log10
+from math import isfinite
 from typing import Any
 
 import polars as pl
@@ -12,12 +12,15 @@ def number(value: float | None, digits: int = 3) -> str:
     """
     >>> number(12345.6), number(0.012345), number(-2.5), number(None)
     ('12,346', '0.0123', '−2.50', '–')
+    >>> number(0.1), number(0.3 - 0.2), number(9.996)
+    ('0.100', '0.100', '10.0')
     """
     if value is None or not isfinite(value):
         return UNKNOWN
     if abs(value) < 1e-12:
         return "0"
-    decimals = min(6, max(0, digits - 1 - floor(log10(abs(value)))))
+    exponent = int(f"{value:.{digits - 1}e}".partition("e")[2])  # After rounding, which can raise it.
+    decimals = min(6, max(0, digits - 1 - exponent))
     return f"{value:,.{decimals}f}".replace("-", "−")
 
 
