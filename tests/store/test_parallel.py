@@ -151,7 +151,13 @@ def test_a_plain_script_uses_other_processes_of_one_thread(tmp_path):
 def test_no_worker_or_file_outlives_its_parent(tmp_path, how, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     write_tickets(tmp_path)
-    with start_script(tmp_path, SCRIPT.format(seconds=20), start_new_session=True) as script:
+
+    def as_in_a_terminal():  # Under `nohup`, or in the background, these are ignored.
+        for number in (signal.SIGHUP, signal.SIGINT):
+            signal.signal(number, signal.SIG_DFL)
+
+    options = {"start_new_session": True, "preexec_fn": as_in_a_terminal}
+    with start_script(tmp_path, SCRIPT.format(seconds=20), **options) as script:
         wait_for(lambda: len(list(tmp_path.glob("started-*"))) == 2)
         children = [psutil.Process(int(path.name.partition("-")[2])) for path in tmp_path.glob("started-*")]
         if how == "kill":
