@@ -6,6 +6,7 @@ import agentlens as al
 from agentlens.loaders.assemble import Wishes, assemble
 from agentlens.loaders.builder import build, children
 from agentlens.loaders.decoding import canonical
+from agentlens.loaders.log import Options
 from agentlens.loaders.run import Run, Step
 
 
@@ -41,7 +42,7 @@ def run(*steps, task_id="t", agent="a", **fields):
 def traces(*runs, **case):
     """With keywords, graded by the case that they describe."""
     keys = list(range(len(runs)))
-    part = build(runs, keys, [0] * len(runs), *children(runs, keys), {}, print)
+    part = build(runs, keys, [0] * len(runs), *children(runs, keys), Options(), print)
     rows = part.runs.with_columns(source=pl.lit("script"), format=pl.lit("script"), _label=pl.lit(None, pl.String))
     loaded = assemble(al.Traces(rows, part.steps.lazy(), part.scores, part.problems), Wishes())
     return al.grade(loaded, [{"task_id": "t", **case}]) if case else loaded

@@ -12,6 +12,7 @@ from agentlens.loaders.agents import name_agents, pooling_notes
 from agentlens.loaders.columns import check_mapping
 from agentlens.loaders.duplicates import with_settings_of_twins, without_duplicates, without_parts
 from agentlens.loaders.harness import NOTE
+from agentlens.loaders.implied import with_implied_success
 from agentlens.loaders.outline import COUNT, TOTAL, filled_in, is_number, outcome_column, outline, with_origins
 from agentlens.loaders.shards import Shards
 from agentlens.loaders.task_list import with_every_task
@@ -56,7 +57,7 @@ def settle(parts: Iterable[tuple[pl.DataFrame, pl.DataFrame]], wishes: Wishes) -
     if has_verdicts := runs.any(pl.col("_verdict_only")):
         runs = merge_verdicts(runs)
     runs = name_agents(with_settings_of_twins(with_nameless_marked(runs)), wishes.absolute)
-    runs = join_twins(without_duplicates(runs, notes), notes)
+    runs = join_twins(without_duplicates(with_implied_success(runs), notes), notes)
     if has_verdicts:
         runs = join_verdicts(runs, wishes.tasks, wishes.absolute, notes)
     if wishes.outcome is not None:

@@ -120,7 +120,7 @@ class Batch:
             steps, scores = (rows.filter(pl.col(KEY).is_in(keys)) for rows in (steps, scores))
         numbers: dict[Origin, int] = {}
         files = [numbers.setdefault(origin, len(numbers)) for origin in origins]
-        part = build(runs, keys, files, steps, scores, self.options.columns, report)
+        part = build(runs, keys, files, steps, scores, self.options, report)
         where = pl.DataFrame(list(numbers), _ORIGIN, orient="row")[files]
         rows = one_each(pl.DataFrame(part.runs.to_dict() | where.to_dict()), runs)
         self.problems += problems
@@ -145,7 +145,7 @@ def _tidied(
     def report(reason: str, row: int) -> None:
         problems.append(_problem(origin.source, lines[row], reason, origin.piece))
 
-    return tidy(frame.drop("_line", strict=False), options.columns, report), problems
+    return tidy(frame.drop("_line", strict=False), options.columns, report, options.day_first), problems
 
 
 def _weight(run: Run) -> int:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from operator import attrgetter, iadd
 from typing import Any
 
@@ -13,6 +13,7 @@ import polars as pl
 from agentlens.loaders.columns import Report, is_ours, label_name, tidy
 from agentlens.loaders.derived import TOTAL_TOKENS, finished_steps, run_totals
 from agentlens.loaders.frames import complete, filled, frame_of, known_columns, nulls, typed, without_unknown
+from agentlens.loaders.log import Options
 from agentlens.loaders.mixed import stacked
 from agentlens.loaders.run import Run, Score, Step
 from agentlens.tables import schema
@@ -64,11 +65,11 @@ def build(
     files: Sequence[int],
     steps: pl.DataFrame,
     scores: pl.DataFrame,
-    columns: dict[str, str],
+    options: Options,
     report: Report,
 ) -> Part:
     """`files` numbers the file that each run came from."""
-    rows = _with_own_columns(_run_rows(runs, pl.Series(KEY, keys, INT)), runs, files, columns, report)
+    rows = _with_own_columns(_run_rows(runs, pl.Series(KEY, keys, INT)), runs, files, options, report)
     rows = rows.with_columns(TOTAL_TOKENS)
     if steps.height:
         steps = finished_steps(complete(steps, _STEP_FIELDS))
@@ -119,10 +120,10 @@ def _shared_json(runs: Sequence[Run], name: str) -> pl.Series:
 
 
 def _with_own_columns(
-    rows: pl.DataFrame, runs: Sequence[Run], files: Sequence[int], columns: dict[str, str], report: Report
+    rows: pl.DataFrame, runs: Sequence[Run], files: Sequence[int], options: Options, report: Report
 ) -> pl.DataFrame:
     """Add the labels, and the fields that go by a user's own names."""
-    labels = frame_of([run.labels for run in runs])
+    labels, columns = frame_of([run.labels for run in runs]), options.columns
     chosen = {name: columns[name] for name in labels.columns if name in columns}
     rows = rows.hstack([c.alias(label_name(c.name)) for c in labels if c.name not in chosen])
     if not (chosen or any(run.fields for run in runs)):
@@ -130,10 +131,14 @@ def _with_own_columns(
     tidied = []
     for group in _same_spelling(runs, files, columns):
         fields = [*frame_of([runs[row].fields for row in group]), *(labels[name][group] for name in chosen)]
-        own = tidy(pl.DataFrame(fields), columns, lambda reason, row: report(reason, group[row]))  # noqa: B023
+        own = tidy(pl.DataFrame(fields), columns, partial(_in_group, report, group), options.day_first)
         tidied.append(pl.DataFrame([pl.Series("_row", group), *own]))
     own = tidied[0] if len(tidied) == 1 else stacked(tidied).sort("_row")
     return filled(own.drop("_row"), rows)[list(dict.fromkeys(rows.columns + own.columns[1:]))]
+
+
+def _in_group(report: Report, group: list[int], reason: str, row: int) -> None:
+    report(reason, group[row])
 
 
 def _same_spelling(runs: Sequence[Run], files: Sequence[int], columns: dict[str, str]) -> list[list[int]]:

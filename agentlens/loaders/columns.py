@@ -10,6 +10,8 @@ import polars as pl
 from agentlens.errors import AgentlensError, unknown
 from agentlens.loaders import spelling
 from agentlens.loaders.blocks import anywhere
+from agentlens.loaders.frames import without_unknown
+from agentlens.loaders.implied import FAILED, IMPLYING, IS_REWARD, STATUS_WORD, VERDICT, VERDICTS
 from agentlens.loaders.mixed import spelt
 from agentlens.loaders.plain import ending, is_error
 from agentlens.tables.schema import BOOL, FLOAT, INT, ORIGIN, PIECE, RUNS, RUNS_INTERNAL, STATUSES, TEXT, TIME
@@ -45,12 +47,12 @@ STRUCTURE = ("messages", "steps", "trace_id", "turn_id", "event_type", "content"
 
 _OURS = {name.replace("_", "") for name in (*RUNS, *STRUCTURE, *(a for names in ALIASES.values() for a in names))}
 _MEANINGS = {n.replace("_", ""): ours for ours in RUNS for n in (ours, *ALIASES.get(ours, ()))}
+_RESERVED = {*RUNS, *RUNS_INTERNAL, *IMPLYING, "_label", PIECE, ORIGIN}
 _STATUS = (
     {status: status for status in STATUSES}
     | dict.fromkeys(("error", "errored", "crash", "crashed", "exception"), "agent_error")
     | dict.fromkeys(("timeout", "timed_out", "max_steps", "max_turns"), "limit")
 )
-_VERDICTS = {"pass": True, "passed": True, "correct": True, "fail": False, "failed": False, "incorrect": False}
 VERDICT_HOLDERS = ("status", "result", "outcome", "verdict")
 _SIGNS_OF_A_RUN = {*RUNS} - {"agent", "model", "suite", "started_at"}
 _PER_SECOND = {"ms": 1000, "min": 1 / 60, "minutes": 1 / 60}
@@ -101,10 +103,10 @@ def label_name(name: str) -> str:
     """A label keeps its name unless one of our columns has it, or Polars would read it as a pattern."""
     if name == "*" or (name.startswith("^") and name.endswith("$")):
         return f"log_{name}"
-    return f"log_{name}" if name in RUNS or name in RUNS_INTERNAL or name in ("_label", PIECE, ORIGIN) else name
+    return f"log_{name}" if name in _RESERVED else name
 
 
-def tidy(frame: pl.DataFrame, columns: Mapping[str, str], report: Report) -> pl.DataFrame:
+def tidy(frame: pl.DataFrame, columns: Mapping[str, str], report: Report, day_first: bool | None) -> pl.DataFrame:
     """Rename and convert. A cell that cannot be read becomes null and is reported."""
     names = our_names(frame.columns, columns)
     if len(set(names.values())) < len(names):
@@ -112,13 +114,11 @@ def tidy(frame: pl.DataFrame, columns: Mapping[str, str], report: Report) -> pl.
     theirs = {ours: snake_case(header) for header, ours in names.items()}
     frame = frame.rename(names)
     frame = frame.with_columns(
-        converted(column, report) for column in _with_other_spellings(frame) if column.name in RUNS
+        converted(column, report, day_first) for column in _with_other_spellings(frame) if column.name in RUNS
     )
     units = {name: theirs[name].rpartition("_")[2] for name in ("duration", "first_token") if name in theirs}
     frame = frame.with_columns(pl.col(name) / _PER_SECOND.get(unit, 1) for name, unit in units.items())
-    if "success" not in theirs:
-        frame = _with_implied_success(frame, is_reward=theirs.get("score") == "reward")
-    return _with_status(frame)
+    return _with_status(frame.with_columns(_hints(frame, is_reward=theirs.get("score") == "reward")))
 
 
 def names_a_result(names: Iterable[str], columns: Mapping[str, str]) -> bool:
@@ -126,9 +126,9 @@ def names_a_result(names: Iterable[str], columns: Mapping[str, str]) -> bool:
     return not _SIGNS_OF_A_RUN.isdisjoint(our_names(names, columns).values())
 
 
-def converted(cells: pl.Series, report: Report) -> pl.Series:
+def converted(cells: pl.Series, report: Report, day_first: bool | None = None) -> pl.Series:
     """One of our columns in its own type. Nothing is spent below zero, and no model call has no tokens."""
-    values = _in_own_type(cells, report)
+    values = _in_own_type(cells, report, day_first)
     if values.dtype not in (INT, FLOAT) or cells.name == "trial":
         return values
     value = pl.col(cells.name)
@@ -136,7 +136,7 @@ def converted(cells: pl.Series, report: Report) -> pl.Series:
     return values.to_frame().select(pl.when(value.is_finite() & (value >= least)).then(value)).to_series()
 
 
-def _in_own_type(cells: pl.Series, report: Report) -> pl.Series:
+def _in_own_type(cells: pl.Series, report: Report, day_first: bool | None) -> pl.Series:
     kind = RUNS[cells.name]
     if cells.dtype.is_float():
         cells = cells.fill_nan(None)
@@ -151,7 +151,7 @@ def _in_own_type(cells: pl.Series, report: Report) -> pl.Series:
     text = _as_text(cells)
     if kind == TEXT:
         return text if cells.name in ("input", "output") else spelling.name(text)
-    values = _parse(text, kind)
+    values = spelling.moment(text, day_first) if kind == TIME else _parse(text, kind)
     if values.null_count() > text.null_count():
         for row in (values.is_null() & ~spelling.is_blank(text)).arg_true():
             report(f"{cells.name} cannot be {text[row][:80]!r}; it is left unknown", row)
@@ -175,27 +175,34 @@ def _with_other_spellings(frame: pl.DataFrame) -> pl.DataFrame:
     return frame
 
 
-def _with_implied_success(frame: pl.DataFrame, is_reward: bool) -> pl.DataFrame:
-    """A reward of 1 is a success by convention, and so is `passed`. A score on an unknown scale says nothing."""
-    if is_reward and not anywhere("a reward is above 1", (frame["score"] > 1 + 1e-6).any()):
-        return frame.with_columns(success=pl.col("score") >= 1 - 1e-6)
-    for name in VERDICT_HOLDERS:
-        if frame.schema.get(name) == TEXT:
-            success = frame[name].str.to_lowercase().replace_strict(_VERDICTS, default=None, return_dtype=BOOL)
-            if anywhere((name, "holds verdicts"), success.any() or (success.count() and name != "status")):
-                return frame.with_columns(success=success)
-    return frame
+def _hints(frame: pl.DataFrame, is_reward: bool) -> list[pl.Series]:
+    """What may tell of success where the log does not. `implied` decides."""
+    is_open = frame["success"].is_null() if "success" in frame else pl.repeat(True, frame.height, eager=True)
+    if not is_open.any():
+        return []
+    words = {name: _word(pl.col(name)) for name in VERDICT_HOLDERS if frame.schema.get(name) == TEXT}
+    status = words.pop("status", pl.lit(None, TEXT))
+    verdicts = (word.replace_strict(VERDICTS, default=None, return_dtype=BOOL) for word in words.values())
+    hints = {
+        IS_REWARD: pl.lit(is_reward or None, BOOL),
+        STATUS_WORD: pl.when(status.is_in([*VERDICTS, *FAILED])).then(status),
+        VERDICT: pl.coalesce(*verdicts, pl.lit(None, BOOL)),
+    }
+    return without_unknown(
+        frame.select(**{name: pl.when(is_open).then(own) for name, own in hints.items()})
+    ).get_columns()
+
+
+def _word(text: pl.Expr) -> pl.Expr:
+    return text.str.to_lowercase().str.replace_all(r"[\s-]", "_")
 
 
 def _with_status(frame: pl.DataFrame) -> pl.DataFrame:
-    """An error's text marks a crash, as does `failed` with no outcome. Other words are kept as a label."""
+    """An error's text marks a crash. A status that is not one of ours is kept as a label."""
     if "status" in frame.columns:
-        words = frame["status"].str.to_lowercase().str.replace_all(r"[\s-]", "_")
-        status = words.replace_strict(_STATUS, default=None, return_dtype=TEXT)
-        kept = {"log_status": frame["status"]} if anywhere("other statuses", status.count() < words.count()) else {}
-        undecided = pl.col("success").is_null() if "success" in frame.columns else pl.lit(True)
-        failed = pl.when(undecided & words.is_in(["failed", "failure"])).then(pl.lit("agent_error"))
-        frame = frame.with_columns(status=pl.coalesce(status, failed), **kept)
+        status = _word(pl.col("status")).replace_strict(_STATUS, default=None, return_dtype=TEXT)
+        kept = without_unknown(frame.select(log_status=pl.when(status.is_null()).then("status")))
+        frame = frame.with_columns(*kept, status=status)
     if frame.schema.get("error") in (TEXT, BOOL):
         error = frame["error"].cast(TEXT)
         endings = {text: ending(text) for text in error.drop_nulls().unique() if is_error(text)}
@@ -216,7 +223,5 @@ def _as_text(cells: pl.Series) -> pl.Series:
 def _parse(text: pl.Series, kind: pl.DataType) -> pl.Series:
     if kind == BOOL:
         return spelling.truth(text)
-    if kind == TIME:
-        return spelling.moment(text)
     values = spelling.number(text.replace({"true": "1", "false": "0"}))  # As in a column of nothing else.
     return values.round().cast(INT, strict=False) if kind == INT else values

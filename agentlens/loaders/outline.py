@@ -6,9 +6,10 @@ import polars as pl
 
 from agentlens.loaders.frames import filled
 from agentlens.loaders.harness import NOTE, ONLY_SOLVED, PARTS, RESULTS
+from agentlens.loaders.implied import IMPLYING
 from agentlens.tables.schema import INT, KEY, ORIGIN, RUNS, TEXT
 
-HINTS = ("_label", NOTE, RESULTS, PARTS, ONLY_SOLVED)  # They speak to assembly alone.
+HINTS = ("_label", NOTE, RESULTS, PARTS, ONLY_SOLVED, *IMPLYING)  # They speak to assembly alone.
 TWIN = "_twin"  # The `ORIGIN` that fills in what this run leaves unknown.
 LENDERS = "_lenders"  # The `ORIGIN`s whose scores are this run's too.
 HAS_SCORES = "_has_scores"
@@ -64,7 +65,7 @@ def checksum(rows: pl.DataFrame) -> pl.Expr:
 
 def content(outlines: pl.DataFrame) -> pl.Expr:
     """Equal for two copies of a run, wherever they were found."""
-    return checksum(outlines.select(*_short(outlines), _REST).drop(_WHERE))
+    return checksum(outlines.select(*_short(outlines), _REST).drop(_WHERE | IMPLYING.keys(), strict=False))
 
 
 def with_scores_lent(outlines: pl.DataFrame, loans: pl.DataFrame) -> pl.DataFrame:

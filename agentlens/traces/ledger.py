@@ -14,6 +14,7 @@ from msgspec import Struct
 from agentlens.loaders.log import Options, Unit
 from agentlens.loaders.registry import registered
 from agentlens.loaders.watching import first_state, state_of
+from agentlens.tables.manifest import FORMAT
 from agentlens.tables.paths import is_local
 from agentlens.tables.store import Store
 from agentlens.version import __version__
@@ -66,7 +67,7 @@ def full_paths(paths: Iterable[Path]) -> list[str]:
 
 def reader_stamp(options: Options) -> str:
     """Changes with anything but the files that decides how they are read."""
-    return sha256(f"{__version__} {options}".encode() + _users_formats()).hexdigest()[:16]
+    return sha256(f"{__version__} {FORMAT} {options}".encode() + _users_formats()).hexdigest()[:16]
 
 
 def unit_stamp(unit: Unit, reader: str) -> str:

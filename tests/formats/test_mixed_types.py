@@ -17,7 +17,7 @@ from agentlens.loaders.mixed import stacked
 from agentlens.loaders.run import Run
 from agentlens.tables.schema import RUNS
 from agentlens.traces import parts, reading
-from tests.builders import write_lines
+from tests.builders import chat, write_lines
 
 pytestmark = pytest.mark.filterwarnings("ignore::agentlens.errors.AgentlensWarning")
 
@@ -88,6 +88,70 @@ def test_a_label(tmp_path, load, values, expected):
 )
 def test_a_field_with_a_meaning(tmp_path, load, name, values, column, expected):
     assert load(log_of(tmp_path, name, values))[column].to_list() == expected
+
+
+def outcomes(tmp_path, load, records, layout):
+    files = [records] if layout == "one file" else [[record] for record in records]
+    for number, own in enumerate(files):
+        write_lines(tmp_path / "logs" / f"{number}.jsonl", [chat(agent="a", task_id=number) | record for record in own])
+    return load(tmp_path / "logs")
+
+
+@pytest.mark.parametrize("layout", ["one file", "a file each"])
+@pytest.mark.parametrize(
+    ("name", "values", "success", "status"),
+    [
+        ("reward", [0, 7, 1], [None] * 3, ["completed"] * 3),
+        ("reward", [0, 0.5, 1], [False, False, True], ["completed"] * 3),
+        ("status", ["failed", "Passed", "failed"], [False, True, False], ["completed"] * 3),
+        ("status", ["failed", "completed"], [None, None], ["agent_error", "completed"]),
+        ("status", ["timeout", "passed", "skipped"], [False, True, None], ["limit", "completed", "completed"]),
+        ("result", ["fail", "42", "pass"], [False, None, True], ["completed"] * 3),
+    ],
+)
+def test_what_a_reward_or_a_word_implies(tmp_path, load, layout, name, values, success, status):
+    runs = outcomes(tmp_path, load, [{name: value} for value in values], layout)
+    assert (runs["success"].to_list(), runs["status"].to_list()) == (success, status)
+    assert not [column for column in runs.columns if column.startswith("_")]
+
+
+def test_nothing_is_implied_in_a_file_that_states_success(tmp_path, load):
+    runs = outcomes(tmp_path, load, [{"success": False, "reward": 1}, {"reward": 1}], "one file")
+    assert runs["success"].to_list() == [False, None]
+
+
+def test_another_suite_or_agent_keeps_its_own_meaning(tmp_path, load):
+    records = [
+        {"suite": "quiz", "reward": 7},
+        {"suite": "code", "reward": 1},
+        {"agent": "b", "status": "passed"},
+        {"agent": "c", "status": "failed"},
+    ]
+    assert outcomes(tmp_path, load, records, "a file each")["success", "status"].rows() == [
+        (None, "completed"),
+        (True, "completed"),
+        (True, "completed"),
+        (None, "agent_error"),
+    ]
+
+
+def test_only_a_status_that_is_not_ours_is_a_label(tmp_path, load):
+    runs = load(log_of(tmp_path, "status", ["completed", "Queued"]))
+    assert runs["log_status"].to_list() == [None, "Queued"]
+
+
+def test_a_failure_that_is_ingested_later_is_no_crash(tmp_path):
+    for task, status in enumerate(["passed", "failed"]):
+        write_lines(tmp_path / "logs" / f"{task}.jsonl", [chat(agent="a", task_id=task, status=status)])
+        runs = al.load(tmp_path / "logs", store=tmp_path / "store").runs
+    assert runs["success", "status"].rows() == [(True, "completed"), (False, "completed")]
+
+
+@pytest.mark.parametrize(("day_first", "month"), [(True, 2), (False, 1)])
+def test_day_first_holds_for_records_and_frames(tmp_path, day_first, month):
+    log = log_of(tmp_path, "started_at", ["01/02/2026"])
+    for source in (log, pl.read_ndjson(log)):
+        assert al.load(source, day_first=day_first).runs["started_at"].item().month == month
 
 
 def test_files_with_a_type_each(tmp_path, load):
