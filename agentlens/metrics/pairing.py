@@ -64,17 +64,17 @@ def made_calls(tables: Tables) -> pl.DataFrame:
     return calls.select(KEY, "index", "tool", "name", _comparable(calls["arguments"]), place=_place_in(pl.col(KEY)))
 
 
-def is_as_wanted(wanted: str | None, given: str | None, is_plain: bool = False) -> bool:
+def is_as_wanted(wanted: str | None, given: str | None) -> bool:
     if wanted is None or wanted == given:
         return True
-    return not is_plain and given is not None and accepts(parsed(wanted), parsed(given))
+    return given is not None and accepts(parsed(wanted), parsed(given))
 
 
 def equal_pairs(pairs: pl.DataFrame) -> pl.DataFrame:
     """Of pairs of a reference call and a call to its tool, those where the arguments are as wanted."""
     is_same = pl.col("wanted").eq_missing(pl.col("arguments"))
     others = pairs.filter(~is_same)
-    accepted = on_distinct(others.select("wanted", "arguments", "is_plain"), is_as_wanted, pl.Boolean())
+    accepted = on_distinct(others.select("wanted", "arguments"), is_as_wanted, pl.Boolean())
     return pl.concat([pairs.filter(is_same), others.filter(accepted)])
 
 

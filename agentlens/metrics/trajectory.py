@@ -53,8 +53,8 @@ def out_of_order(tables: Tables, arguments: bool = True) -> pl.DataFrame:
     calls = {key: iter(rows) for key, rows in made.select(KEY, "name", "arguments").rows_by_key(KEY).items()}
     # Each search takes up where the run's last one ended, and one that fails leaves nothing for the next.
     is_found = [
-        any(name == tool and is_as_wanted(expected, given, is_plain) for tool, given in calls[key])
-        for key, name, expected, is_plain in wanted.select(KEY, "name", "wanted", "is_plain").iter_rows()
+        any(name == tool and is_as_wanted(expected, given) for tool, given in calls[key])
+        for key, name, expected in wanted.select(KEY, "name", "wanted").iter_rows()
     ]
     return wanted.with_columns(before=pl.col("name").shift()).filter(~pl.Series(is_found, dtype=BOOL))
 

@@ -125,3 +125,12 @@ def test_case_score():
 def test_a_call_made_early_and_again_in_its_place_is_in_order():
     found = values("trajectory_match_in_order", run("babc"), run("bac"), run("cabca"), run("ba"), reference=list("abc"))
     assert found == [True, False, True, False]
+
+
+@pytest.mark.parametrize(("wanted", "given"), [(0, -0.0), (10**18, 1e18)])
+def test_a_number_is_equal_however_it_is_written_in_every_mode(wanted, given):
+    a, reference = call("a", {"x": given}), [{"tool": "a", "arguments": {"x": wanted}}, {"tool": "b"}]
+    runs = run(a, "b"), run("b", a, "b"), run("b", a)
+    assert values("trajectory_match", *runs, reference=reference) == [True, False, False]
+    assert values("trajectory_match_in_order", *runs, reference=reference) == [True, True, False]
+    assert values("trajectory_match_any_order", *runs, reference=reference) == [True, False, True]
