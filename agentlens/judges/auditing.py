@@ -26,7 +26,7 @@ from agentlens.judges.favouritism import (
 from agentlens.judges.judgments import PEOPLE, Judgments
 from agentlens.judges.length import ASSOCIATION, FAVOURS_LONGER, MAY_FAVOUR, Verbosity, verbosity
 from agentlens.judges.position import FAVOURS_FIRST, FAVOURS_SECOND, INCONSISTENT, SwapAgreement, swap_agreement
-from agentlens.judges.ranking import Ranking, fit_duels, ranking_of
+from agentlens.judges.ranking import Ranking, best_first, fit_duels, ranking_of
 from agentlens.text.words import count, listing
 
 SWAPS, OWN_MODEL, OWN_FAMILY, WITH_PEOPLE = (
@@ -215,7 +215,7 @@ def _advice(table: pl.DataFrame) -> Iterator[str]:
 
 def _leaders(duels: pl.DataFrame) -> list[str]:
     names, fit = fit_duels(duels, [])
-    return [names[at] for at in (-fit.coef).round(9).argsort(kind="stable")[:2]]
+    return best_first(pl.DataFrame({"model": names, "strength": fit.coef}), "strength")["model"][:2].to_list()
 
 
 def _corrections(judgments: Judgments, table: pl.DataFrame, kin: Kinship) -> conclusion.Corrections:

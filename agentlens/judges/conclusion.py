@@ -63,8 +63,8 @@ def steps(
         rows.append(found)
     else:
         unpooled = judgments.duels.filter(judgments.rated_by(None), pl.col("unit").is_in(duels["unit"].implode()))
-        each = unpooled.partition_by("judge", as_dict=True).items()
-        rows += [row(f"by {judge} alone", own, applied, True) for (judge,), own in each]
+        each = ((judge, unpooled.filter(judge=judge)) for judge in judgments.judges)
+        rows += [row(f"by {judge} alone", own, applied, True) for judge, own in each if own.height]
     rows += _by_people(judgments, baseline, candidate, level)
     return pl.DataFrame(rows, COLUMNS).fill_nan(None), applied
 

@@ -49,7 +49,9 @@ def agreement(judgments: Judgments, *, confidence_level: float = 0.95) -> Agreem
 
     def rows(part: Judgments) -> Iterator[Row]:
         for judge, both in _meetings(part):
-            met = {(PEOPLE,): both.clear()} | both.sort("other").partition_by("other", as_dict=True)
+            met = {(PEOPLE,): both.clear()} | both.sort("other", maintain_order=True).partition_by(
+                "other", as_dict=True
+            )
             for (other,), verdicts in met.items():
                 yield _agreement(judge, verdicts, not part.is_pairwise, confidence_level) | {"other": other}
             cells.append(_confusion(judge, part.criteria[0], both))
@@ -161,30 +163,23 @@ def _meetings(part: Judgments) -> Iterator[tuple[str, pl.DataFrame]]:
     votes, labels = _parsed(part).select("judge", "cluster", "unit", "side", "mine"), _labels(part)
     for at, judge in enumerate(checks.raters(part)):
         others = labels.filter(_OTHER.is_in([PEOPLE, *part.judges[at + 1 :]]))
-        both = votes.filter(judge=judge).join(others, on=["unit", "side"])
+        both = votes.filter(judge=judge).join(others, on=["unit", "side"], maintain_order="left")
         yield judge, both.select("other", "cluster", (pl.col("mine", "theirs") * pl.col("side")).replace(-0.0, 0.0))
 
 
 def _labels(part: Judgments) -> pl.DataFrame:
     """What each `other` rater said of a unit, for each order. A judge's is its verdict in that order, if it saw it."""
-    votes = part.votes.with_columns(
-        mine=_verdict(part), other=RATER.cast(pl.Enum(list(dict.fromkeys([PEOPLE, *part.judges]))))
-    )
-    label = (_MINE.mean().round(9).sign() if part.is_pairwise else _MINE.median()).alias("theirs")
-    judges, people = (
-        votes.filter(~IS_HUMAN),
-        votes.drop_nulls("y").filter(IS_HUMAN, ~pl.col("judge").is_in(checks.raters(part))),
-    )
+    other = RATER.cast(pl.Enum([PEOPLE, *part.judges]))
+    votes = part.votes.select("judge", "human", "random", "unit", "side", mine=_verdict(part), other=other).lazy()
+    judges = votes.filter(~IS_HUMAN)
+    people = votes.drop_nulls("mine").filter(IS_HUMAN, ~pl.col("judge").is_in(checks.raters(part)))
     # Labels sought for hard cases would understate agreement, so they count only when there are no others.
     people = people.filter(pl.col("random") | ~pl.col("random").any())
-    keys = ("other", "unit", "side")
-    overall = (
-        pl.concat([judges, people])
-        .group_by("other", "unit")
-        .agg(label)
-        .join(votes.select("side").unique(), how="cross")
-    )
-    return overall.update(judges.group_by(keys).agg(label), on=keys, include_nulls=True).drop_nulls("theirs")
+    label = (_MINE.mean().round(9).sign() if part.is_pairwise else _MINE.median()).alias("theirs")
+    overall, keys = pl.concat([judges, people]).group_by("other", "unit").agg(label), ["other", "unit", "side"]
+    in_order = judges.group_by(keys).agg(label)
+    unseen = overall.join(votes.select("side").unique(), how="cross").join(in_order, on=keys, how="anti")
+    return pl.concat([in_order, unseen], how="diagonal").drop_nulls("theirs").collect()
 
 
 def _confusion(judge: str, criterion: str | None, both: pl.DataFrame) -> pl.DataFrame:

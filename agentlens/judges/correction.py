@@ -11,6 +11,7 @@ from agentlens.errors import AgentlensError, unknown
 from agentlens.judges import checks
 from agentlens.judges.checks import Row
 from agentlens.judges.judgments import IS_HUMAN, Judgments, Y, mirrored
+from agentlens.judges.ranking import best_first
 from agentlens.stats import ppi
 from agentlens.stats.sample import FEWEST_UNITS
 from agentlens.tables.schema import FLOAT, INT, TEXT
@@ -84,7 +85,7 @@ def corrected(
         )
     groups = units.sort("a").partition_by("a")
     rows = [_row(group, in_unit_range and not is_difference, width, confidence_level) for group in groups]
-    table = pl.DataFrame(rows, _COLUMNS).fill_nan(None).sort("estimate", descending=True, nulls_last=True)
+    table = best_first(pl.DataFrame(rows, _COLUMNS).fill_nan(None), "estimate")
     unit = "share" if in_unit_range else "number"
     return Corrected(
         table=table,

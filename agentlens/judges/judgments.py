@@ -118,7 +118,7 @@ class Judgments(Result):
         """Picks one judge's rows, or those of `"people"`. By default the checked ones that count."""
         if judge is None:
             return self.is_checked & pl.col("counts") if self.is_pairwise else self.is_checked
-        if judge in self.table["judge"]:
+        if judge != PEOPLE and judge in self.table["judge"]:
             return pl.col("judge") == judge
         if judge in (PEOPLE, "human") and self.table["human"].any():
             return IS_HUMAN
@@ -128,9 +128,13 @@ class Judgments(Result):
         """Pointwise scores as pairwise verdicts: of two scores on one item, the higher wins."""
         if self.is_pairwise:
             return self
+        if self.duels.is_empty():
+            raise AgentlensError("No rater scored two contestants on one item, so there are no pairs.")
+        heats = self.table.select("item", "part", "criterion", RATER).unique(maintain_order=True).cast(pl.Categorical)
+        duels = heats.join(self.duels, on=heats.columns, nulls_equal=True, maintain_order="left_right")
         winner = pl.when(Y > 0.5).then(pl.lit("first")).when(Y < 0.5).then(pl.lit("second")).otherwise(pl.lit("tie"))
         lengths = {"first_length": 1 + pl.col("longer"), "second_length": 1 - pl.col("longer")}
-        pairs = self.duels.with_columns(first="a", second="b", winner=winner, p_first=Y, ordered=False, **lengths)
+        pairs = duels.with_columns(first="a", second="b", winner=winner, p_first=Y, ordered=False, **lengths)
         return replace(self, table=pairs.with_columns(counts=True).select(*PAIRWISE).cast(pl.Schema(PAIRWISE)))
 
     def view(self) -> pl.DataFrame:
@@ -229,19 +233,20 @@ def _by_score(votes: pl.DataFrame, contestants: list[str], apart: Sequence[str])
 
 def _gaps(scores: pl.DataFrame) -> pl.DataFrame:
     """Null scores for a rater that lacks fewer than half of its pool's answers, so that it can share their duels."""
-    answers = scores.drop("rater", "y").unique(["pool", "a"], keep="first").with_columns(size=pl.len().over("pool"))
-    raters = scores.group_by("pool", "rater").len().join(answers["pool", "size"].unique(), on="pool")
+    answers = scores.drop("rater", "y").unique(["pool", "a"], keep="first")
+    raters = scores.group_by("pool", "rater").len().join(answers.group_by("pool").len("size"), on="pool")
     lacking = raters.filter(pl.col("len").is_between(pl.col("size") / 2, "size", "none")).select("pool", "rater")
-    return lacking.join(answers.drop("size"), on="pool").join(scores, on=["pool", "rater", "a"], how="anti")
+    absent = answers.join(lacking, on="pool").join(scores, on=["pool", "rater", "a"], how="anti")
+    return absent.sort("cluster", "part", "criterion", "rater")  # So that sums come in one order every time.
 
 
 def _met(scores: pl.DataFrame) -> Iterator[pl.DataFrame]:
     """Each two rows of a line-up, and what the `left` one `won` under the `n` raters that share it."""
     lineups = scores.with_row_index().group_by("pool", "rater", maintain_order=True).agg("a", "length", "index")
-    shared = lineups.group_by("pool", "a", "length", maintain_order=True).agg("index")
+    shared, y = lineups.group_by("pool", "a", "length", maintain_order=True).agg("index"), scores["y"].to_numpy()
     for shape, alike in shared.group_by(pl.col("index", "a").list.len().name.suffix("_size"), maintain_order=True):
         rows = alike["index"].explode().explode().to_numpy().reshape(-1, *shape)
-        a, b, won, n = round_robin(scores["y"].to_numpy()[rows])
+        a, b, won, n = round_robin(y[rows])
         found = rows[:, 0].take(a, 1), rows[:, 0].take(b, 1), won, n
         yield pl.DataFrame([values.ravel() for values in found], _MET)
 

@@ -13,7 +13,7 @@ from agentlens.display.card import describe_problem
 from agentlens.errors import AgentlensError, unknown
 from agentlens.judges import formats, review
 from agentlens.judges.judgments import IS_HUMAN, PEOPLE, Judgments
-from agentlens.judges.tidying import AmbiguousError, tidy
+from agentlens.judges.tidying import AmbiguousError, signed, tidy
 from agentlens.loaders.cells import read_table
 from agentlens.loaders.discover import discover
 from agentlens.loaders.frames import frame_of
@@ -58,7 +58,7 @@ def load(
     pairs = [part for part in parts if "winner" in part.columns]
     if pairs and len(pairs) < len(parts):
         reader.notes.append("Pointwise scores were left out, as pairwise verdicts came with them. Load them alone.")
-    table = _one_spelling(_joined(pairs or parts), reader.notes)
+    table = signed(_one_spelling(_joined(pairs or parts), reader.notes))
     return Judgments(
         table=table,
         models={**reader.models, **(models or {})},

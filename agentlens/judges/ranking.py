@@ -102,7 +102,7 @@ def win_rates(
             level = sized.with_columns(y=expit(fit.design @ np.append(fit.coef[:-1], 0))[fit.row])
             rates = _sides(level).group_by("model").agg(length_controlled=_WIN_RATE)
             table = table.update(rates.cast({"model": TEXT}), on="model")
-    table = table.sort("estimate", "model", descending=[True, False])
+    table = best_first(table, "estimate")
     return WinRates(
         table=table,
         confidence_level=confidence_level,
@@ -119,6 +119,11 @@ def fit_duels(duels: pl.DataFrame, controls: Sequence[str], *, smooth: bool = Tr
     outcome, item, count = (duels[name].to_numpy() for name in ("y", "cluster", "n"))
     terms = [duels[CONTROLS[control]].to_numpy() for control in controls]
     return names, ratings.bradley_terry(a, b, outcome, item, len(names), terms, count=count, smooth=smooth)
+
+
+def best_first(table: pl.DataFrame, column: str) -> pl.DataFrame:
+    """Level contestants go by name, and not by the rounding errors of their sums."""
+    return table.sort(-pl.col(column).round(9), "model", nulls_last=True)
 
 
 def ranking_of(raw: pl.DataFrame, kept: pl.DataFrame, controls: Sequence[str], level: float) -> Ranking:
@@ -149,7 +154,7 @@ def ranking_of(raw: pl.DataFrame, kept: pl.DataFrame, controls: Sequence[str], l
         raw_rating=ratings.ELO_CENTRE + ratings.ELO_PER_LOG_ODDS * (raw_strength - raw_strength.mean()),
         strength=softmax(ends[:, 0]),
     )
-    table = table.join(records, on="model").fill_nan(None).sort("rating", "model", descending=[True, False])
+    table = best_first(table.join(records, on="model").fill_nan(None), "rating")
     first, second = (names.index(name) for name in table["model"][:2])
     lead = "clearly" if fit.effect(centred[first] - centred[second]).interval(level).low > 0 else "but not clearly"
     unsized = int(kept["n"].sum()) - int(usable["n"].sum())

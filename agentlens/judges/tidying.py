@@ -79,13 +79,18 @@ def tidy(
         pl.col("random").fill_null(True),
         pl.col("_weight").fill_null(1.0),
     )
-    # People's rows may name no judge, or the one whose verdict they check.
-    is_unsigned = pl.col("judge").is_null() | ~IS_HUMAN.all().over("judge")
-    frame = frame.with_columns(judge=pl.when(IS_HUMAN & is_unsigned).then(pl.lit(PEOPLE)).otherwise("judge"))
-    named = frame.drop_nulls(["item", "judge", *(("first", "second") if is_pairwise else ("model",))])
+    named = signed(frame).drop_nulls(["item", "judge", *(("first", "second") if is_pairwise else ("model",))])
     if named.height < frame.height:
         notes.append(f"Left out {count(frame.height - named.height, 'row')} with no item, judge or contestant.")
     return (_with_winners(named, notes) if is_pairwise else named).select(*schema, pl.exclude(list(schema)))
+
+
+def signed(rows: pl.DataFrame) -> pl.DataFrame:
+    """No name stands for both a model and people, whose rows may name no judge, or the one whose verdict they check."""
+    judge = pl.col("judge")
+    is_unsigned = judge.is_null() | ~IS_HUMAN.all().over(judge)
+    of_person = pl.when(is_unsigned).then(pl.lit(PEOPLE)).otherwise(judge)
+    return rows.with_columns(judge=pl.when(IS_HUMAN).then(of_person).otherwise(judge.replace(PEOPLE, "people (judge)")))
 
 
 def _renamed(frame: pl.DataFrame, columns: Mapping[str, str]) -> pl.DataFrame:

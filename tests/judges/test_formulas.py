@@ -193,3 +193,43 @@ def test_scores_that_are_all_unparsed_give_no_duels():
     with pytest.raises(al.AgentlensError, match="nothing to rank"):
         J.win_rates(j)
     assert J.audit(j).ranking is None
+
+
+def test_people_are_all_the_people_whether_or_not_they_signed():
+    """On item 0 their mean scores are 3 for x and 2 for y. On item 1 only the expert scored, and y wins."""
+    said = [(0, "people", 1, 2), (0, "expert_1", 5, 2), (1, "expert_1", 1, 2)]
+    j = scored(*[(item, who, *each, None) for item, who, *scores in said for each in zip("xy", scores, strict=True)])
+    votes = pairs((0, "people", "x", "y", "first"), (1, "expert_1", "x", "y", "second"))
+    for verdicts in (j, votes):
+        assert J.win_rates(verdicts, judge="people").table["estimate", "n"].rows() == [(0.5, 2), (0.5, 2)]
+
+
+@pytest.mark.parametrize(("name", "shown"), [("judge", "judge"), ("j", "j"), ("people", "people (judge)")])
+def test_a_judge_and_people_of_one_name_stay_apart(name, shown):
+    """They agree on one item of four."""
+    rows = pl.DataFrame({"item": range(4), "judge": name, "human": False})
+    j = J.load(
+        rows.with_columns(score=pl.Series([0, 1, 0, 1])), labels=rows.with_columns(score=pl.Series([1, 0, 1, 1]))
+    )
+    assert J.agreement(j).table["judge", "other", "accuracy", "n"].rows() == [(shown, "people", 0.25, 4)]
+
+
+@pytest.mark.parametrize("seed", [3, 8, 23, 33])
+def test_level_contestants_go_by_name(seed):
+    """x, y and z have the very scores of a, b and c."""
+    score = np.tile(np.random.default_rng(seed).integers(5, size=(8, 7, 3)), 2)
+    j = scored(*[(n, f"j{judge}", "abcxyz"[at], int(each), None) for (n, judge, at), each in np.ndenumerate(score)])
+    for result in (J.win_rates(j), J.rank(j)):
+        assert sorted(map("".join, result.table["model"].to_numpy().reshape(3, 2))) == ["ax", "by", "cz"]
+
+
+def test_pairs_from_scores_keep_the_order_of_the_verdicts():
+    said = [(1, "k", "yz"), (0, "j", "xyz"), (2, "k", "xy")]
+    found = scored(*[(item, judge, model, 1, None) for item, judge, models in said for model in models]).as_pairs()
+    assert found.judges == ["k", "j"]
+    assert list(map("".join, found.table["item", "first", "second"].rows())) == ["1yz", "0xy", "0xz", "0yz", "2xy"]
+
+
+def test_scores_that_never_meet_make_no_pairs():
+    with pytest.raises(al.AgentlensError, match="no pairs"):
+        scored((0, "j", "x", 1, None), (1, "j", "y", 2, None)).as_pairs()
