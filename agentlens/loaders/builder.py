@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from agentlens.loaders.columns import Report, is_ours, label_name, tidy
+from agentlens.loaders.columns import Report, is_ours, label_name, tidy, with_crashes
 from agentlens.loaders.derived import TOTAL_TOKENS, finished_steps, run_totals
 from agentlens.loaders.frames import complete, filled, frame_of, known_columns, nulls, typed, without_unknown
 from agentlens.loaders.log import Options
@@ -134,6 +134,8 @@ def _with_own_columns(
         own = tidy(pl.DataFrame(fields), columns, partial(_in_group, report, group), options.day_first)
         tidied.append(pl.DataFrame([pl.Series("_row", group), *own]))
     own = tidied[0] if len(tidied) == 1 else stacked(tidied).sort("_row")
+    if "error" in labels and "status" in own:  # `plain_run` has read the errors.
+        own = with_crashes(own, rows.select(pl.when(labels["error"].is_not_null()).then("status")).to_series())
     return filled(own.drop("_row"), rows)[list(dict.fromkeys(rows.columns + own.columns[1:]))]
 
 

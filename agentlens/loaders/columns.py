@@ -10,8 +10,8 @@ import polars as pl
 from agentlens.errors import AgentlensError, unknown
 from agentlens.loaders import spelling
 from agentlens.loaders.blocks import anywhere
-from agentlens.loaders.frames import without_unknown
-from agentlens.loaders.implied import FAILED, IMPLYING, IS_REWARD, STATUS_WORD, VERDICT, VERDICTS
+from agentlens.loaders.frames import filled, without_unknown
+from agentlens.loaders.implied import IMPLYING, has_text, hints
 from agentlens.loaders.mixed import spelt
 from agentlens.loaders.plain import ending, is_error
 from agentlens.tables.schema import BOOL, FLOAT, INT, ORIGIN, PIECE, RUNS, RUNS_INTERNAL, STATUSES, TEXT, TIME
@@ -53,7 +53,6 @@ _STATUS = (
     | dict.fromkeys(("error", "errored", "crash", "crashed", "exception"), "agent_error")
     | dict.fromkeys(("timeout", "timed_out", "max_steps", "max_turns"), "limit")
 )
-VERDICT_HOLDERS = ("status", "result", "outcome", "verdict")
 _SIGNS_OF_A_RUN = {*RUNS} - {"agent", "model", "suite", "started_at"}
 _PER_SECOND = {"ms": 1000, "min": 1 / 60, "minutes": 1 / 60}
 
@@ -91,11 +90,12 @@ def _our_names(headers: tuple[str, ...], columns: tuple[tuple[str, str], ...]) -
     return names
 
 
-def check_mapping(filled: Iterable[str], columns: Mapping[str, str]) -> None:
+def check_mapping(known: Iterable[str], columns: Mapping[str, str]) -> None:
     """A mistyped name in `columns=` would otherwise leave its column unknown without a word."""
-    found = [name for name in filled if name[0] != "_"]
+    found = [name for name in known if name[0] != "_"]
     for theirs, ours in columns.items():
-        if ours not in STRUCTURE and ours not in found:
+        is_kept_as_label = ours == "status" and "log_status" in found
+        if ours not in STRUCTURE and ours not in found and not is_kept_as_label:
             raise unknown("column in columns=", theirs, found)
 
 
@@ -118,7 +118,18 @@ def tidy(frame: pl.DataFrame, columns: Mapping[str, str], report: Report, day_fi
     )
     units = {name: theirs[name].rpartition("_")[2] for name in ("duration", "first_token") if name in theirs}
     frame = frame.with_columns(pl.col(name) / _PER_SECOND.get(unit, 1) for name, unit in units.items())
-    return _with_status(frame.with_columns(_hints(frame, is_reward=theirs.get("score") == "reward")))
+    return _with_status(frame.with_columns(*hints(frame, is_reward=theirs.get("score") == "reward")))
+
+
+def our_status(column: pl.Series) -> pl.Series:
+    """Null where the word is none of ours."""
+    return spelling.word(column).replace_strict(_STATUS, default=None, return_dtype=TEXT)
+
+
+def with_crashes(frame: pl.DataFrame, crashes: pl.Series) -> pl.DataFrame:
+    """An error overrules `completed`, and no other status."""
+    status = frame.get_column("status", default=crashes)
+    return frame.with_columns(status=pl.coalesce(status.replace("completed", None), crashes, status))
 
 
 def names_a_result(names: Iterable[str], columns: Mapping[str, str]) -> bool:
@@ -175,41 +186,16 @@ def _with_other_spellings(frame: pl.DataFrame) -> pl.DataFrame:
     return frame
 
 
-def _hints(frame: pl.DataFrame, is_reward: bool) -> list[pl.Series]:
-    """What may tell of success where the log does not. `implied` decides."""
-    is_open = frame["success"].is_null() if "success" in frame else pl.repeat(True, frame.height, eager=True)
-    if not is_open.any():
-        return []
-    words = {name: _word(pl.col(name)) for name in VERDICT_HOLDERS if frame.schema.get(name) == TEXT}
-    status = words.pop("status", pl.lit(None, TEXT))
-    verdicts = (word.replace_strict(VERDICTS, default=None, return_dtype=BOOL) for word in words.values())
-    hints = {
-        IS_REWARD: pl.lit(is_reward or None, BOOL),
-        STATUS_WORD: pl.when(status.is_in([*VERDICTS, *FAILED])).then(status),
-        VERDICT: pl.coalesce(*verdicts, pl.lit(None, BOOL)),
-    }
-    return without_unknown(
-        frame.select(**{name: pl.when(is_open).then(own) for name, own in hints.items()})
-    ).get_columns()
-
-
-def _word(text: pl.Expr) -> pl.Expr:
-    return text.str.to_lowercase().str.replace_all(r"[\s-]", "_")
-
-
 def _with_status(frame: pl.DataFrame) -> pl.DataFrame:
     """An error's text marks a crash. A status that is not one of ours is kept as a label."""
     if "status" in frame.columns:
-        status = _word(pl.col("status")).replace_strict(_STATUS, default=None, return_dtype=TEXT)
+        status = our_status(frame["status"])
         kept = without_unknown(frame.select(log_status=pl.when(status.is_null()).then("status")))
-        frame = frame.with_columns(*kept, status=status)
-    if frame.schema.get("error") in (TEXT, BOOL):
+        frame = filled(frame.with_columns(status=status), kept)
+    if has_text(frame, "error") or frame.schema.get("error") == BOOL:
         error = frame["error"].cast(TEXT)
         endings = {text: ending(text) for text in error.drop_nulls().unique() if is_error(text)}
-        crashed = error.replace_strict(endings, default=None, return_dtype=TEXT)
-        frame = frame.with_columns(
-            status=pl.coalesce(frame.get_column("status", default=crashed).replace("completed", None), crashed)
-        )
+        frame = with_crashes(frame, error.replace_strict(endings, default=None, return_dtype=TEXT))
     return frame
 
 

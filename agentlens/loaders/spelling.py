@@ -12,6 +12,7 @@ BLANKS = ["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", "\\
 _YES = ("true", "t", "yes", "y", "1", "pass", "passed", "success", "resolved", "✓", "是", "成功", "wahr", "vrai")
 _NO = ("false", "f", "no", "n", "0", "fail", "failed", "failure", "unresolved", "✗", "否", "失败", "falsch", "faux")
 _TRUTH = dict.fromkeys(_YES, True) | dict.fromkeys(_NO, False)
+_WORD_BYTES = 64
 _NUMBER = r"^[-+]?[\d.,]*\d[\d.,]*(?:[eE][-+]?\d+)?%?$"
 _ISO = ("%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d")
 _DAY_AND_MONTH = r"^(\d{1,2})[/.-](\d{1,2})[/.-]\d{2,4}\b"
@@ -23,9 +24,21 @@ def is_blank(text: pl.Series) -> pl.Series:
 
 def truth(text: pl.Series) -> pl.Series:
     cells = text.unique().drop_nulls()
-    words = _normal(cells, "NFKC").str.to_lowercase().str.strip_suffix(".").str.replace(r"^([01])[.,]0+$", "$1")
+    words = _bare_word(cells).str.replace(r"^([01])[.,]0+$", "$1")
     truths = words.replace_strict(_TRUTH, default=None, return_dtype=BOOL)
     return text.replace_strict(cells, truths, default=None, return_dtype=BOOL)
+
+
+def word(column: pl.Series) -> pl.Series:
+    """`Timed out.` as `timed_out`. A long text is no word, and is null."""
+    text = column.cast(TEXT)
+    cells = text.filter(text.str.len_bytes() <= _WORD_BYTES).unique()
+    words = _bare_word(cells).str.replace_all(r"[\s-]", "_")
+    return text.replace_strict(cells, words, default=None, return_dtype=TEXT)
+
+
+def _bare_word(text: pl.Series) -> pl.Series:
+    return _normal(text, "NFKC").str.to_lowercase().str.strip_chars().str.strip_suffix(".")
 
 
 def name(text: pl.Series) -> pl.Series:

@@ -106,6 +106,7 @@ def outcomes(tmp_path, load, records, layout):
         ("status", ["failed", "Passed", "failed"], [False, True, False], ["completed"] * 3),
         ("status", ["failed", "completed"], [None, None], ["agent_error", "completed"]),
         ("status", ["timeout", "passed", "skipped"], [False, True, None], ["limit", "completed", "completed"]),
+        ("status", ["Passed.", "\uff46ailed", "Timed out."], [True, False, False], ["completed", "completed", "limit"]),
         ("result", ["fail", "42", "pass"], [False, None, True], ["completed"] * 3),
     ],
 )
@@ -118,6 +119,63 @@ def test_what_a_reward_or_a_word_implies(tmp_path, load, layout, name, values, s
 def test_nothing_is_implied_in_a_file_that_states_success(tmp_path, load):
     runs = outcomes(tmp_path, load, [{"success": False, "reward": 1}, {"reward": 1}], "one file")
     assert runs["success"].to_list() == [False, None]
+
+
+@pytest.mark.parametrize("layout", ["one file", "a file each"])
+def test_a_success_of_null_stays_unknown(tmp_path, load, layout):
+    records = [{"success": None, "reward": 0}, {"success": None, "reward": 1, "status": "passed"}]
+    assert outcomes(tmp_path, load, records, layout)["success"].to_list() == [None, None]
+
+
+@pytest.mark.parametrize(
+    ("records", "success"),
+    [
+        ([{"reward": 0}, {"status": "passed"}, {"result": "pass"}], [False, None, None]),
+        ([{"status": "passed", "result": "fail"}, {"result": "pass"}], [True, None]),
+        ([{"reward": 7, "result": "fail"}, {"reward": 1, "status": "failed", "result": "pass"}], [False, True]),
+    ],
+)
+def test_one_thing_decides_in_a_file(tmp_path, load, records, success):
+    assert outcomes(tmp_path, load, records, "one file")["success"].to_list() == success
+
+
+def test_a_file_that_states_success_has_no_say_in_other_files(tmp_path, load):
+    records = [{"success": None, "reward": 7, "status": "passed"}, {"reward": 1}, {"status": "failed"}]
+    assert outcomes(tmp_path, load, records, "a file each")["success", "status"].rows() == [
+        (None, "completed"),
+        (True, "completed"),
+        (False, "agent_error"),
+    ]
+
+
+def test_a_reward_counts_beside_saved_runs_with_the_same_source(tmp_path):
+    al.load(pl.DataFrame({"task_id": ["a"], "reward": [0]})).save(tmp_path)
+    runs = al.load([tmp_path, pl.DataFrame({"task_id": ["b"], "reward": [1]})]).runs
+    assert runs["source", "success"].rows() == [("frame", False), ("frame", True)]
+
+
+def test_an_error_overrules_completed(tmp_path, load):
+    records = [{"status": "completed", "error": error} for error in ("boom", "", "RateLimitError")]
+    runs = outcomes(tmp_path, load, records, "one file")
+    assert runs["status"].to_list() == ["agent_error", "completed", "infra_error"]
+
+
+@pytest.mark.parametrize(("other", "success"), [("passed", [False, True]), ("done", [None, None])])
+def test_a_mapped_status_may_hold_none_of_our_words(other, success):
+    frame = pl.DataFrame({"task_id": ["a", "b"], "state": ["failed", other]})
+    assert al.load(frame, columns={"state": "status"}).runs["success"].to_list() == success
+
+
+def test_a_displaced_status_keeps_its_label():
+    frame = pl.DataFrame({"task_id": ["a", "b"], "state": ["done", "timeout"], "status": ["old", "new"]})
+    assert al.load(frame, columns={"state": "status"}).runs["log_status"].to_list() == ["old", "new"]
+
+
+@pytest.mark.parametrize("kind", [pl.Categorical, pl.Enum(["pass", "fail", "boom"])])
+def test_categories_are_words(kind):
+    frame = pl.DataFrame({"task_id": ["a", "b"], "result": ["pass", "fail"], "error": [None, "boom"]})
+    runs = al.load(frame.cast({"result": kind, "error": kind})).runs
+    assert runs["success", "status"].rows() == [(True, "completed"), (False, "agent_error")]
 
 
 def test_another_suite_or_agent_keeps_its_own_meaning(tmp_path, load):

@@ -116,3 +116,25 @@ def test_of_two_equal_trials_one_is_deleted_and_one_moves(log):
     log.unlink()
     twin.parent.rename("logs-3")
     assert len(al.load("logs-3", store="store")) == 10
+
+
+def test_logs_that_moved_and_grew_since_a_store_of_format_1():
+    """The fixture is an ingest of these simulated tables without their last rows, under other paths."""
+    tables = {
+        "rewards": "task_id,agent,reward,duration a,x,1,5 b,x,0,6 c,x,1,7",
+        "verdicts": "task_id,agent,status,duration a,y,passed,5 b,y,failed,6 c,y,timeout,7 d,y,passed,8",
+        "crashes": "task_id,agent,status,duration a,z,completed,5 b,z,failed,6 c,z,completed,7",
+    }
+    for name, rows in tables.items():
+        Path(f"{name}.csv").write_text(rows.replace(" ", "\n"), encoding="utf-8")
+    store = shutil.copytree(Path(__file__).with_name("format-1-implied"), "old")
+    runs = al.load([f"{name}.csv" for name in tables], store=store).runs
+    assert runs["success"].to_list() == [True, False, True] + [True, False, False, True] + [None] * 3
+
+
+def test_a_longer_log_with_other_outcomes_is_not_the_deleted_one():
+    for name, rows in (("first", "a,1,yes b,0,yes"), ("second", "a,1,no b,0,yes c,1,no")):
+        (log := Path(f"{name}.csv")).write_text(f"task_id,reward,success {rows}".replace(" ", "\n"), encoding="utf-8")
+        runs = al.load(log, store="other").runs
+        log.unlink()
+    assert runs["success"].to_list() == [True, True, False, True, False]

@@ -9,7 +9,8 @@ import polars as pl
 
 from agentlens.loaders import spelling
 from agentlens.loaders.blocks import LINE, Blocks, anywhere, everywhere
-from agentlens.loaders.columns import VERDICT_HOLDERS, names_a_result, our_names
+from agentlens.loaders.columns import names_a_result, our_names
+from agentlens.loaders.implied import VERDICT_HOLDERS
 from agentlens.loaders.log import Log
 from agentlens.loaders.plain import plain_run
 from agentlens.loaders.registry import Format
