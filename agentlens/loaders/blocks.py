@@ -4,6 +4,7 @@ How a cell is read can depend on the whole table, as with its decimal mark. Code
 questions through `first`, `anywhere` and `everywhere`, and `Blocks.settled` repeats it until no answer changes.
 """
 
+import re
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -157,5 +158,15 @@ def rows_in_a_block(rows: int, size: int) -> int:
 def arrow_frames(batches: Iterable[Any], schema: Any) -> Iterator[pl.DataFrame]:
     import pyarrow as pa
 
-    blocks = joined(batches, lambda batch: batch.nbytes + CELL_BYTES * batch.num_rows * batch.num_columns)
-    return (pl.DataFrame(pa.Table.from_batches(block, schema)) for block in blocks)
+    blocks = joined(batches, lambda rows: rows.get_total_buffer_size() + CELL_BYTES * len(rows) * rows.num_columns)
+    usable = pa.schema((field.with_type(_for_polars(field.type)) for field in schema), schema.metadata)
+    return (pl.DataFrame(pa.Table.from_batches(block, schema).cast(usable)) for block in blocks)
+
+
+def _for_polars(kind: Any) -> Any:
+    """Polars has no time zone such as `+05:30`, and no decimals of 256 bits."""
+    import pyarrow as pa
+
+    if pa.types.is_timestamp(kind) and re.fullmatch(r"[+-]\d\d:(?!00)\d\d", kind.tz or ""):
+        return pa.timestamp(kind.unit, "UTC")
+    return pa.float64() if pa.types.is_decimal256(kind) else kind

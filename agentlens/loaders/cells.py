@@ -37,7 +37,7 @@ def read_table(path: str | os.PathLike[str], encoding: str = "utf-8") -> pl.Data
     log = Log(Unit((file,), file.parent, named=True), Options(encoding=encoding))
     try:
         table = max((cells.whole() for _, cells in sheets(log)), key=len) if log.suffix == ".xlsx" else _whole(log)
-    except (ValueError, pl.exceptions.PolarsError) as error:
+    except (ValueError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise AgentlensError(f"{file.name}: {error}") from error
     if log.problems:
         raise AgentlensError("{}, line {line}: {reason}".format(file.name, **log.problems[0]))
@@ -66,10 +66,10 @@ def _parquet(log: "Log") -> Blocks:
         try:
             with parquet.ParquetFile(path, **_PARQUET) as file:
                 return Blocks.of(arrow_frames(_batches(file), file.schema_arrow))
-        except ArrowException as error:
-            if "more than 64 bits" not in str(error):
-                raise ValueError(f"the Parquet file cannot be read: {error}") from error
-        # Only Polars writes 128-bit integers, and only it can open their file.
+        except (ArrowException, OSError) as error:
+            if getattr(error, "errno", None):  # The storage failed. Damaged bytes give an OSError with no number.
+                raise
+        # PyArrow refuses some of what Polars writes, such as 128-bit integers. A damaged file fails here too.
         table = pl.scan_parquet(path, glob=False, hive_partitioning=False)
         blocks = joined(table.collect_batches(chunk_size=ROWS_AT_ONCE), size_of)
         return Blocks.of(pl.concat(block or [table.collect()]) for block in blocks)

@@ -1,6 +1,7 @@
 """Matching a user's frame to the runs."""
 
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any
 
 import polars as pl
@@ -25,6 +26,9 @@ def as_polars(frame: Any) -> pl.DataFrame:
     frame = (frame.reset_index(levels) if levels else frame).reset_index(drop=True).rename(columns=str)
     if not frame.columns.is_unique:
         raise AgentlensError(f"The frame has two columns called {frame.columns[frame.columns.duplicated()][0]!r}.")
+    for name, times in frame.select_dtypes("datetimetz").items():
+        if (offset := times.dt.tz.utcoffset(None)) and offset.seconds % 3600:  # Polars has no zone such as `+05:30`.
+            frame[name] = times.dt.tz_convert("UTC")
     # Arrow refuses a column of objects that mixes types, such as True, "no" and NaN.
     loose = frame.select_dtypes("object", exclude="string")
     rows = loose.where(loose.notna(), None).to_dict("records")
@@ -34,7 +38,9 @@ def as_polars(frame: Any) -> pl.DataFrame:
 
 
 def _plain(cell: Any) -> Any:
-    """NumPy's arrays and numbers as Python's."""
+    """NumPy's arrays and numbers as Python's, and a database's decimals as floats."""
+    if isinstance(cell, Decimal):
+        return int(cell) if cell.as_tuple().exponent == 0 else float(cell)
     cell = cell.tolist() if hasattr(cell, "tolist") else cell
     if isinstance(cell, dict):
         return {key: _plain(value) for key, value in cell.items()}

@@ -11,6 +11,7 @@ import tracemalloc
 import zipfile
 from contextlib import closing, contextmanager, nullcontext
 from datetime import UTC, datetime
+from decimal import Decimal
 from pathlib import Path
 
 import duckdb
@@ -26,6 +27,7 @@ import agentlens as al
 from agentlens.errors import AgentlensError
 from agentlens.loaders import batch, blocks, cells, databases, shelf
 from agentlens.loaders.archive import Archive
+from agentlens.loaders.cells import read_table
 from agentlens.loaders.discover import discover
 from agentlens.loaders.log import Options
 from agentlens.loaders.parse import parse
@@ -296,6 +298,33 @@ def test_sparks_times_are_right_in_any_century(tmp_path):
     table = pa.table({"task_id": list("abcd"), "success": [True] * 4, "started_at": times})
     parquet.write_table(table, tmp_path / "runs.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
     assert assert_same_when_large(tmp_path / "runs.parquet").runs["started_at"].to_list() == times
+
+
+def test_types_that_polars_lacks(tmp_path):
+    start = pa.array([datetime(2026, 1, 2, 3, tzinfo=UTC)], pa.timestamp("ms", "+05:30"))
+    table = pa.table({"task_id": ["a"], "started_at": start, "cost": pa.array([Decimal("1.5")], pa.decimal256(50, 2))})
+    parquet.write_table(table, tmp_path / "runs.parquet")
+    for source in (tmp_path / "runs.parquet", table.to_pandas()):
+        assert al.load(source).runs["started_at", "cost"].row(0) == (datetime(2026, 1, 2, 3, tzinfo=UTC), 1.5)
+
+
+def test_types_that_some_releases_of_pyarrow_refuse(tmp_path):
+    pairs = pl.Series([None, [1, 2]], dtype=pl.Array(pl.Int8, 2))
+    saved(pl.DataFrame({"task_id": ["a", "b"], "success": True, "pair": pairs}), tmp_path / "arrays.parquet")
+    assert al.load(tmp_path / "arrays.parquet").runs["pair"].to_list() == [None, [1, 2]]
+    parquet.write_table(pa.table({"task_id": pa.array(["a"], pa.string_view())}), tmp_path / "views.parquet")
+    assert al.load(tmp_path / "views.parquet").runs["task_id"].to_list() == ["a"]
+
+
+@pytest.mark.parametrize("place", [slice(4, 34), slice(-60, -8)], ids=["page", "footer"])
+def test_damaged_parquet_is_refused_by_name(tmp_path, place):
+    path = saved(pl.DataFrame({"task_id": ["a"], "success": True}), tmp_path / "runs.parquet")
+    data = bytearray(path.read_bytes())
+    data[place] = b"\xff" * len(data[place])
+    path.write_bytes(data)
+    for read in (al.load, read_table):
+        with pytest.raises(AgentlensError, match=r"runs\.parquet: .*out of specification"):
+            read(path)
 
 
 @pytest.mark.parametrize("name", ["log.parquet", "log.db", "log.duckdb"])
