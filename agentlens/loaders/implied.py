@@ -21,7 +21,7 @@ _IS_FULL, _IS_OVER = pl.col("score") >= 1 - 1e-6, pl.col("score") > 1 + 1e-6
 def hints(frame: pl.DataFrame, is_reward: bool) -> pl.DataFrame:
     """What `with_implied_success` needs to know of a user's own columns."""
     status = _words(frame, "status")
-    found = {"_status_word": pl.when(status.is_in([*_VERDICTS, *_FAILED])).then(status)}
+    found: dict[str, pl.Expr] = {"_status_word": pl.when(status.is_in([*_VERDICTS, *_FAILED])).then(status)}
     if "success" in frame:
         found[_HAS_FIELD] = pl.lit(True)
     else:

@@ -48,6 +48,7 @@ def read(log: Log) -> Iterator[Run]:
         if len(known) >= job.n_total_trials:
             return
         if len(job.stats.evals) == 1:
+            (key,) = job.stats.evals
             yield replace(_trials_of(key), status="agent_error", each={"task_id": _unnamed(known, job.n_total_trials)})
         else:
             log.problem(f"it names only {len(known):,} of its {job.n_total_trials:,} trials")
