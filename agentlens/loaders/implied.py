@@ -54,6 +54,8 @@ def without_implied(runs: pl.DataFrame) -> pl.DataFrame:
     verdicts = (_said(_words(runs, name)) for name in ("log_status", *_RESULTS))
     follows = pl.any_horizontal(success.eq_missing(implied) for implied in (_IS_FULL, *verdicts))
     is_telling = (status != "completed") & ~_words(runs, "log_status").is_in(_FAILED, nulls_equal=True)
+    if "error" in runs:
+        is_telling &= pl.col("error").is_null()
     return runs.drop(IMPLYING, strict=False).with_columns(
         pl.when(~follows).then(success), pl.when(is_telling).then(status)
     )

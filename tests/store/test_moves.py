@@ -5,9 +5,11 @@ import os
 import shutil
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 import agentlens as al
+from agentlens.loaders.implied import without_implied
 from tests.builders import write_lines
 from tests.store.logs import assert_same, outside_count, records
 
@@ -138,3 +140,8 @@ def test_a_longer_log_with_other_outcomes_is_not_the_deleted_one():
         runs = al.load(log, store="other").runs
         log.unlink()
     assert runs["success"].to_list() == [True, True, False, True, False]
+
+
+def test_a_crash_that_an_error_implies_does_not_tell_logs_apart():
+    runs = pl.DataFrame({"success": True, "score": 0.0, "status": ["limit", "agent_error"], "error": [None, "boom"]})
+    assert without_implied(runs)["success", "status"].rows() == [(True, "limit"), (True, None)]
