@@ -49,7 +49,7 @@ def _duckdb(log: Log) -> Iterator[tuple[str, Blocks]]:
                 "select schema_name, table_name from duckdb_tables() order by all"
             ).fetchall():
                 table = f"{_quoted(schema)}.{_quoted(name)}"
-                columns = database.sql(f"from {table} limit 0").to_arrow_table().schema
+                columns = _in_seconds(database.sql(f"from {table} limit 0")).to_arrow_table().schema
                 yield name, Blocks.of(arrow_frames(_batches(database, table, columns.names), columns))
     except duckdb.Error as error:
         raise ValueError(f"the database cannot be read: {error}") from error
@@ -62,11 +62,18 @@ def _batches(database: Any, table: str, names: list[str]) -> Iterator[Any]:
     start, rows = 0, _FEWEST_ROWS
     while start < end:
         query, size = database.sql(f"from {table} where rowid >= {start} and rowid < {start + rows}"), 0
-        for batch in query.to_arrow_reader(min(rows // 16, ROWS_AT_ONCE)):
+        for batch in _in_seconds(query).to_arrow_reader(min(rows // 16, ROWS_AT_ONCE)):
             size += batch.nbytes
             yield batch.rename_columns(names)
         _empty_cache(database)
         start, rows = start + rows, max(_FEWEST_ROWS, min(rows_in_a_block(rows, size), 4 * rows))
+
+
+def _in_seconds(query: Any) -> Any:
+    """Polars has no type for an interval."""
+    columns = zip(map(_quoted, query.columns), query.types, strict=True)
+    seconds = [f"epoch({name}) as {name}" for name, kind in columns if str(kind) == "INTERVAL"]
+    return query.project(f"* replace ({', '.join(seconds)})") if seconds else query
 
 
 def _empty_cache(database: Any) -> None:

@@ -11,12 +11,12 @@ from typing import Any
 
 import polars as pl
 
-from agentlens.loaders.implied import without_implied
 from agentlens.loaders.outline import checksum
 from agentlens.tables.schema import INT, KEY, PIECE
 from agentlens.tables.store import Store
 from agentlens.traces.ledger import Entry, Name
 from agentlens.traces.parts import StoredPart, combined, common_columns, read_runs
+from agentlens.traces.upgrade import alike_in_every_format
 from agentlens.traces.workers import run_job
 
 
@@ -106,7 +106,7 @@ def _marked(runs: pl.DataFrame, pieces: list[tuple[int, int, int, int]]) -> pl.D
     """`pieces` gives each piece's log, and how far that has come."""
     logs = pl.DataFrame(pieces, dict.fromkeys([PIECE, "entry", "place", "so_far"], INT), orient="row")
     is_timed = pl.any_horizontal(pl.col("started_at", "duration").is_not_null())
-    runs = without_implied(runs)  # A store of format 1 holds what was implied, in place of the hints.
+    runs = alike_in_every_format(runs)
     marks = runs.select(PIECE, content=checksum(runs.drop(KEY, PIECE, "source")), is_timed=is_timed)
     rows = marks.join(logs, on=PIECE, maintain_order="left")
     rows = rows.with_columns(pl.col("place") + pl.int_range(1, pl.len() + 1).over("entry"))

@@ -4,7 +4,7 @@ import polars as pl
 
 from agentlens.loaders.builder import Part
 from agentlens.loaders.columns import our_status
-from agentlens.loaders.implied import has_text
+from agentlens.loaders.implied import has_text, without_implied
 from agentlens.tables.schema import KEY
 from agentlens.tables.store import Store
 from agentlens.traces.parts import StoredPart, write_part
@@ -15,8 +15,6 @@ _ROWS_PER_PART = 100_000
 
 def parts_of_format_1(store: Store) -> list[StoredPart]:
     every, scores, problems = (store.read(f"parsed_{table}") for table in ("runs", "scores", "problems"))
-    if has_text(every, "log_status"):  # It held our own statuses too.
-        every = every.with_columns(pl.when(our_status(every["log_status"]).is_null()).then("log_status"))
     nothing = Part.of()
     parts = write_part(store, Part(nothing.runs, nothing.steps, nothing.scores, problems))
     for _, runs in every.group_by((pl.col("_steps").fill_null(0) + 1).cum_sum() // _ROWS_PER_PART, maintain_order=True):
@@ -27,3 +25,10 @@ def parts_of_format_1(store: Store) -> list[StoredPart]:
         )
         parts += write_part(store, part)
     return parts
+
+
+def alike_in_every_format(runs: pl.DataFrame) -> pl.DataFrame:
+    """Parsed runs, to compare. Format 1 held what was implied in place of the hints, and every status as a label."""
+    if has_text(runs, "log_status"):
+        runs = runs.with_columns(pl.when(our_status(runs["log_status"]).is_null()).then("log_status"))
+    return without_implied(runs)

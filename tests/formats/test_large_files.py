@@ -408,3 +408,10 @@ def test_in_memory_needs_no_temporary_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "gone"))
     monkeypatch.setattr(shelf, "HELD_BYTES", 0)
     assert len(al.load(write_lines(tmp_path / "log.jsonl", events(3)))) == 3
+
+
+def test_a_duckdb_interval_is_read_in_seconds(tmp_path):
+    with duckdb.connect(tmp_path / "runs.duckdb") as database:
+        database.execute("create table runs (task_id text, success bool, duration interval)")
+        database.execute("insert into runs values ('a', true, '1 day 1.5 seconds'), ('b', false, null)")
+    assert al.load(tmp_path / "runs.duckdb").runs["duration"].to_list() == [86_401.5, None]

@@ -23,6 +23,11 @@ def test_a_summary_and_its_instance_reports_are_one_evaluation(tmp_path):
     assert table.select("success", "subgoal_progress").rows() == [(True, 1), (False, (1 + 3 / 4) / 2), (False, None)]
 
 
+def test_an_id_that_is_null_is_named_as_the_cause(tmp_path):
+    with pytest.raises(al.AgentlensError, match="not text, such as a null"):
+        al.load(write(tmp_path / "m.first.json", summary(["a"], ["b", None], [])))
+
+
 def test_lists_overlap_and_repeat(tmp_path):
     lists = {"no_generation": ["a", "b"], "generated": ["b", "c", "c"], "resolved": ["c"]}
     assert rows(al.load(write(tmp_path / "report.json", lists)), "success") == [(False,), (False,), (True,)]

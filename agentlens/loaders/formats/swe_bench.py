@@ -83,7 +83,10 @@ def _from_lists(lists: dict[str, Any]) -> list[Run]:
     """The lists overlap, repeat ids and leave tasks out."""
     resolved = set(lists["resolved_ids"] if "resolved_ids" in lists else lists["resolved"])
     others = {key: ids for key in (*_ATTEMPTED, *_UNGRADED) if isinstance(ids := lists.get(key), list)}
-    tasks = sorted(resolved.union(*others.values()))
+    every = resolved.union(*others.values())
+    if len(set(map(type, every))) > 1:  # To leave such a task out would change the rate.
+        raise ValueError("among its task ids is one that is not text, such as a null")
+    tasks = sorted(every)
     size, note = lists.get("total_instances"), None
     if not isinstance(size, int):
         note = "Lists of ids can leave out tasks that failed, which raises the rate. Pass every id as tasks=."
